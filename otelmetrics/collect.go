@@ -66,7 +66,7 @@ func (p *Provider) collect(ctx context.Context, r *reader) (metricdata.ResourceM
 	if p.config.disabled || ctx.Err() != nil {
 		return rm, nil, ctx.Err()
 	}
-	addGathered := p.scrape.pushed.startProducing(ctx)
+	addGathered := p.scrape.StartProducing(ctx)
 	given := p.runCallbacks(ctx)
 	given.products = addGathered(given.products)
 	if err := ctx.Err(); err != nil {

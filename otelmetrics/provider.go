@@ -23,6 +23,7 @@ import (
 	"github.com/weir/weir/otelmetrics/internal/cells"
 	"github.com/weir/weir/otelmetrics/internal/guard"
 	"github.com/weir/weir/otelmetrics/internal/runtimestats"
+	"github.com/weir/weir/otelmetrics/internal/scrape"
 )
 
 // ScopeName is the instrumentation scope of the provider's own metrics.
@@ -49,7 +50,7 @@ type Provider struct {
 	functions functionTasks
 
 	pull    *reader // serves scrapes and Collect
-	scrape  *scrapeEndpoint
+	scrape  *scrape.Endpoint
 	pushers []*pusher
 
 	yieldRuntime      func() // stops the provider's own start of contrib's runtime instrumentation
@@ -69,7 +70,7 @@ func New(ctx context.Context, opts ...Option) (*Provider, error) {
 	if p.registry = p.newRegistry(); !p.config.disabled {
 		p.start()
 	}
-	p.scrape.start()
+	p.scrape.Start()
 	return p, nil
 }
 
@@ -97,10 +98,11 @@ func (p *Provider) prepare(ctx context.Context, opts []Option) (err error) {
 	if kvs, changes := attrs.Clean(p.resource.Attributes(), max(p.config.maxValueBytes, cells.DefaultMaxValueBytes)); changes.Cut {
 		p.resource = resource.NewWithAttributes(p.resource.SchemaURL(), kvs...)
 	}
-	if p.pushers, err = newPushers(ctx, p); err != nil {
+	p.guard = guard.Guard{Timeout: p.config.callbackTimeout, Failed: func(string) {}, Log: &p.log}
+	if p.pushers, err = newPushers(p.config); err != nil {
 		return err
 	}
-	p.scrape, err = newScrapeEndpoint(ctx, p)
+	p.scrape, err = p.newScrapeEndpoint(ctx)
 	return err
 }
 
@@ -115,7 +117,7 @@ func (p *Provider) start() {
 	}
 	p.sdk = sdkmetric.NewMeterProvider(options...)
 	p.self = newSelfMetrics(p)
-	p.guard = guard.Guard{Timeout: c.callbackTimeout, Failed: p.self.callbackFailed, Log: &p.log}
+	p.guard.Failed = p.self.callbackFailed
 	for _, producer := range c.producers {
 		p.producers = append(p.producers, producerTask(producer))
 	}
@@ -123,10 +125,7 @@ func (p *Provider) start() {
 		p.startRuntimeMetrics()
 	}
 	for _, push := range p.pushers {
-		push.metrics = newExportMetrics(p, push.name)
-	}
-	for _, push := range p.pushers {
-		push.start()
+		p.startPush(push)
 	}
 }
 
@@ -141,7 +140,7 @@ func (p *Provider) Handler() http.Handler { return p.scrape }
 
 // PrometheusAddr returns the host:port that the provider listens on, or "".
 // It tells which port was chosen for port 0.
-func (p *Provider) PrometheusAddr() string { return p.scrape.addr() }
+func (p *Provider) PrometheusAddr() string { return p.scrape.Addr() }
 
 // Collect returns all metrics, cumulative, and disturbs no exporter.
 // A callback that fails is reported, and is no error here.
@@ -163,7 +162,7 @@ func (p *Provider) Resource() *resource.Resource { return p.resource }
 // goes on, so that no delta is lost. After Shutdown it returns
 // sdkmetric.ErrReaderShutdown if there were pushes.
 func (p *Provider) ForceFlush(ctx context.Context) error {
-	return eachAtOnce(p.pushers, func(push *pusher) error { return push.flush(ctx) })
+	return eachAtOnce(p.pushers, func(push *pusher) error { return push.Flush(ctx) })
 }
 
 // Shutdown pushes a last time, and stops the pushes and the listener. It returns
@@ -182,11 +181,11 @@ func (p *Provider) Shutdown(ctx context.Context) error {
 	}
 	defer close(p.stopped)
 	defer binding.Retire(p.registry) // after the last push
-	defer p.scrape.stop(ctx)
+	defer p.scrape.Stop(ctx)
 	if p.config.disabled {
 		return eachAtOnce(p.config.exporters, func(e sdkmetric.Exporter) error { return e.Shutdown(ctx) })
 	}
-	return eachAtOnce(p.pushers, func(push *pusher) error { return push.stop(ctx) })
+	return eachAtOnce(p.pushers, func(push *pusher) error { return push.Stop(ctx) })
 }
 
 // eachAtOnce keeps a slow exporter from using up the time of the others.

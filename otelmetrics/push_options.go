@@ -14,17 +14,16 @@ import (
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 
 	"github.com/weir/weir/internal/otlp"
+	"github.com/weir/weir/otelmetrics/internal/push"
 )
 
 // pushConfig is the settings of the pushes.
 type pushConfig struct {
 	pushOTLP, console bool
 	otlp              otlp.Options
-	batchSize         int // 0 is no limit
 	temporality       sdkmetric.TemporalitySelector
 	exporters         []sdkmetric.Exporter
-	interval          time.Duration
-	exportTimeout     time.Duration // 0 is none
+	schedule          push.Settings
 }
 
 func defaultPushConfig() pushConfig {
@@ -105,7 +104,7 @@ func WithInterval(d time.Duration) Option {
 	if d <= 0 {
 		return refuse(fmt.Errorf("WithInterval(%v): the interval must be positive", d))
 	}
-	return set(func(c *config) { c.interval = d })
+	return set(func(c *config) { c.schedule.Interval = d })
 }
 
 // choosePushes takes the names in OTEL_METRICS_EXPORTER.
@@ -137,13 +136,13 @@ func (c *config) readSchedule() error {
 	reportConfigFile(c.env)
 	loadDefaultResource()
 	var intervalErr, timeoutErr, batchErr error
-	if c.interval == 0 {
+	if c.schedule.Interval == 0 {
 		setting := c.env.First("OTEL_METRIC_EXPORT_INTERVAL")
-		if c.interval, intervalErr = setting.Duration(time.Minute); intervalErr == nil && c.interval == 0 {
+		if c.schedule.Interval, intervalErr = setting.Duration(time.Minute); intervalErr == nil && c.schedule.Interval == 0 {
 			intervalErr = fmt.Errorf("%s: the interval must be positive, such as 10000 (milliseconds) or 10s", setting.Name)
 		}
 	}
-	c.exportTimeout, timeoutErr = c.env.First("OTEL_METRIC_EXPORT_TIMEOUT").Duration(30 * time.Second)
-	c.batchSize, batchErr = otlp.MaxBatchSize(c.env)
+	c.schedule.Timeout, timeoutErr = c.env.First("OTEL_METRIC_EXPORT_TIMEOUT").Duration(30 * time.Second)
+	c.schedule.BatchSize, batchErr = otlp.MaxBatchSize(c.env)
 	return errors.Join(intervalErr, timeoutErr, batchErr)
 }

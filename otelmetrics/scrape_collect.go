@@ -2,16 +2,29 @@ package otelmetrics
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"sync"
 
-	"go.opentelemetry.io/otel/sdk/metric/metricdata"
-
 	"github.com/weir/weir/otelmetrics/internal/cells"
-	"github.com/weir/weir/otelmetrics/internal/exposition"
+	"github.com/weir/weir/otelmetrics/internal/scrape"
+	"github.com/weir/weir/otelmetrics/internal/scrape/exposition"
 )
+
+func (p *Provider) newScrapeEndpoint(ctx context.Context) (*scrape.Endpoint, error) {
+	c := p.config
+	names, err := c.exposition(p.resource)
+	if err != nil {
+		return nil, err
+	}
+	names.Collect = p.collectForScrape
+	settings := scrape.Settings{
+		Config: names, Listen: c.listen, Registerer: c.registerer, Gatherers: c.gatherers, Disabled: c.disabled, Guard: &p.guard,
+	}
+	if !c.withoutRuntime {
+		settings.Gathered = func(family string) { p.runtimeDuplicates.Note(family) }
+	}
+	return scrape.New(ctx, settings)
+}
 
 var scrapeBuffers = sync.Pool{New: func() any { return new(cells.Buffer) }}
 
@@ -29,19 +42,6 @@ func (p *Provider) collectForScrape() exposition.Reader {
 		if err != nil {
 			p.log.Report("scrape", fmt.Errorf("otelmetrics: scrape: %w", err))
 		}
-		use(append(exposition.FromSDK(p.withoutBridged(c.scopes)), exposition.FromCells(c.handles)...))
+		use(append(exposition.FromSDK(p.scrape.WithoutBridged(c.scopes)), exposition.FromCells(c.handles)...))
 	}
-}
-
-// withoutBridged leaves out what a producer took from a client_golang registry, as
-// exporters/prometheus does. Translated a second time, it would stand beside its original.
-func (p *Provider) withoutBridged(scopes []metricdata.ScopeMetrics) []metricdata.ScopeMetrics {
-	bridged := func(scope metricdata.ScopeMetrics) bool { return scope.Scope.Name == bridgeScope }
-	if !slices.ContainsFunc(scopes, bridged) {
-		return scopes
-	}
-	if len(p.scrape.served.tasks) == 0 {
-		p.log.Report("bridge", errors.New("otelmetrics: the metrics of contrib's Prometheus bridge are pushed but not scraped; WithPrometheusGatherer does both"))
-	}
-	return slices.DeleteFunc(scopes, bridged)
 }

@@ -17,7 +17,7 @@ import (
 
 	"github.com/weir/weir/internal/attrs"
 	"github.com/weir/weir/internal/env"
-	"github.com/weir/weir/otelmetrics/internal/exposition"
+	"github.com/weir/weir/otelmetrics/internal/scrape/exposition"
 )
 
 // scrapeConfig is the settings of the scrape.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir/weir/otelmetrics/internal/cells"
 	"github.com/weir/weir/otelmetrics/internal/guard"
+	"github.com/weir/weir/otelmetrics/internal/scrape"
 )
 
 func producerTask(producer sdkmetric.Producer) *guard.Task[[]metricdata.ScopeMetrics] {
@@ -17,7 +18,7 @@ func producerTask(producer sdkmetric.Producer) *guard.Task[[]metricdata.ScopeMet
 		Name: fmt.Sprintf("producer %T", producer),
 		Work: func(ctx context.Context, produced *[]metricdata.ScopeMetrics) (err error) {
 			*produced, err = producer.Produce(ctx)
-			*produced = withoutPlaceholder(*produced)
+			*produced = scrape.WithoutPlaceholder(*produced)
 			return err
 		},
 	}

@@ -12,7 +12,7 @@ import (
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
-	"github.com/weir/weir/otelmetrics/internal/exposition"
+	"github.com/weir/weir/otelmetrics/internal/scrape/exposition"
 )
 
 func TestMain(m *testing.M) {

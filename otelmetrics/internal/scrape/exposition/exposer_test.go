@@ -19,7 +19,7 @@ import (
 
 	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/internal/testkit/scrapetest"
-	"github.com/weir/weir/otelmetrics/internal/exposition"
+	"github.com/weir/weir/otelmetrics/internal/scrape/exposition"
 )
 
 var bare = exposition.Config{WithoutScopeLabels: true, WithoutTargetInfo: true}

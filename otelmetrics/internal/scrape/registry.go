@@ -1,4 +1,4 @@
-package otelmetrics
+package scrape
 
 import (
 	"fmt"
@@ -12,8 +12,8 @@ import (
 	"github.com/prometheus/common/model"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
-	"github.com/weir/weir/otelmetrics/internal/exposition"
 	"github.com/weir/weir/otelmetrics/internal/guard"
+	"github.com/weir/weir/otelmetrics/internal/scrape/exposition"
 )
 
 // sharedCollector puts the provider's metrics in the user's registry. A collector that
@@ -101,8 +101,8 @@ var placeholder = prometheus.MustNewConstMetric(prometheus.NewDesc("weir_provide
 
 const placeholderHelp = "Stands for the metrics of a Weir provider."
 
-// withoutPlaceholder is for what a producer gives, which may come from the registry. It does not change scopes.
-func withoutPlaceholder(scopes []metricdata.ScopeMetrics) []metricdata.ScopeMetrics {
+// WithoutPlaceholder is for what a producer gives, which may come from the registry. It does not change scopes.
+func WithoutPlaceholder(scopes []metricdata.ScopeMetrics) []metricdata.ScopeMetrics {
 	isPlaceholder := func(m metricdata.Metrics) bool { return m.Description == placeholderHelp }
 	for i, scope := range scopes {
 		if slices.ContainsFunc(scope.Metrics, isPlaceholder) {

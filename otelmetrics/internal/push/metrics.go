@@ -1,4 +1,4 @@
-package otelmetrics
+package push
 
 import (
 	"context"
@@ -22,8 +22,8 @@ type exportMetrics struct {
 	identity                                attribute.Set
 }
 
-func newExportMetrics(p *Provider, exporter string) *exportMetrics {
-	scope := selfScope(p, instrument.WithAttributes(semconv.WeirExporterNameKey.String(exporter)))
+func newExportMetrics(newScope func(...instrument.Option) *instrument.Scope, exporter string) *exportMetrics {
+	scope := newScope(instrument.WithAttributes(semconv.WeirExporterNameKey.String(exporter)))
 	m := &exportMetrics{
 		identity:       attribute.NewSet(semconv.WeirExporterNameKey.String(exporter)),
 		droppedPoints:  scope.Counter(semconv.WeirExportDroppedPoints),

@@ -1,4 +1,4 @@
-package otelmetrics
+package push
 
 import (
 	"context"
@@ -24,7 +24,8 @@ const (
 
 // otlpExporter pushes through a stock exporter under the delivery policy, and keeps the deltas that it cannot deliver.
 type otlpExporter struct {
-	push        *pusher
+	*status
+	interval    time.Duration
 	config      otlp.Config
 	temporality sdkmetric.TemporalitySelector
 	aggregation sdkmetric.AggregationSelector
@@ -42,19 +43,23 @@ type otlpExporter struct {
 	brokePause  bool
 }
 
-func newOTLPExporter(c *config) (*otlpExporter, error) {
-	settings, loadErr := otlp.Load(c.otlp)
-	temporality, aggregation, err := otlp.Preferences(c.env)
+// NewOTLP returns a push over OTLP. A nil temporality is left to the environment.
+func NewOTLP(options otlp.Options, temporality sdkmetric.TemporalitySelector, settings Settings) (*Pusher, error) {
+	config, loadErr := otlp.Load(options)
+	preferred, aggregation, err := otlp.Preferences(options.Env)
 	if err = errors.Join(loadErr, err); err != nil {
 		return nil, err
 	}
-	if c.temporality != nil {
-		temporality = c.temporality
+	if temporality == nil {
+		temporality = preferred
 	}
-	e := &otlpExporter{config: settings, temporality: temporality, aggregation: aggregation, sender: otlp.NewSender(settings)}
+	e := &otlpExporter{config: config, interval: settings.Interval, temporality: temporality, aggregation: aggregation, sender: otlp.NewSender(config)}
 	e.policy = e.sender.NewPolicy()
 	e.policy.Send, e.policy.KeepRefusedResource = e.send, true
-	return e, nil
+	settings.BatchSize = 0 // the exporter cuts its own requests
+	p := New("otlp", config.String(), e, settings)
+	e.status = p.status
+	return p, nil
 }
 
 func (e *otlpExporter) Temporality(k sdkmetric.InstrumentKind) metricdata.Temporality {
@@ -131,7 +136,7 @@ func (e *otlpExporter) sendBacklog(ctx context.Context) error {
 		outcome, err := e.policy.Deliver(ctx, e.backlog[0])
 		if e.outcome.Add(outcome); err != nil {
 			e.backlog[0] = outcome.Unsent
-			if errors.Is(err, otlp.ErrUnfinished) && e.push.isStopping() {
+			if errors.Is(err, otlp.ErrUnfinished) && e.isStopping() {
 				continue // no later push will go on with the search
 			}
 			e.notePause(err)
@@ -146,7 +151,7 @@ func (e *otlpExporter) sendBacklog(ctx context.Context) error {
 // failure that may soon pass. Deltas are after any, since none of them has arrived in an earlier push.
 func (e *otlpExporter) shouldInsist(err error) bool {
 	failure, failed := errors.AsType[*otlp.Error](err)
-	return failed && e.push.isStopping() && (failure.Retryable() || slices.ContainsFunc(e.backlog, otlp.HasDeltas))
+	return failed && e.isStopping() && (failure.Retryable() || slices.ContainsFunc(e.backlog, otlp.HasDeltas))
 }
 
 // insist sends the backlog again and again, for as long as one request may take.
@@ -174,8 +179,8 @@ func (e *otlpExporter) trimBacklog(limit int) (lost int) {
 		lost, size = lost+points, size-len(e.backlog[0])
 		e.backlog = slices.Delete(e.backlog, 0, 1)
 	}
-	e.push.metrics.droppedPoints.Add(int64(lost))
-	e.push.metrics.backlogSize.Set(float64(size))
+	e.metrics.droppedPoints.Add(int64(lost))
+	e.metrics.backlogSize.Set(float64(size))
 	return lost
 }
 
@@ -190,12 +195,12 @@ func (e *otlpExporter) countRejected(oversized otlp.Partial) (all otlp.Partial) 
 		all.Add(otlp.Partial{RejectedPoints: int64(refused.Points)})
 		e.report("refused", refused)
 	}
-	e.push.metrics.rejectedPoints.Add(all.RejectedPoints)
+	e.metrics.rejectedPoints.Add(all.RejectedPoints)
 	return all
 }
 
 func (e *otlpExporter) report(kind string, err error) {
-	e.push.provider.log.Report("otlp "+kind, fmt.Errorf("otelmetrics: %w", err))
+	e.log.Report("otlp "+kind, fmt.Errorf("otelmetrics: %w", err))
 }
 
 // send makes one request of the policy's, with retries for failures that soon pass.
@@ -206,7 +211,7 @@ func (e *otlpExporter) send(ctx context.Context, request []byte) (otlp.Partial, 
 		defer cancel()
 	}
 	pauses := backoff.NewExponentialBackOff()
-	pauses.InitialInterval, pauses.Multiplier = min(200*time.Millisecond, e.push.provider.config.interval/10), 2
+	pauses.InitialInterval, pauses.Multiplier = min(200*time.Millisecond, e.interval/10), 2
 	partial, err := backoff.Retry(ctx, func() (otlp.Partial, error) {
 		if !e.waitOutPause(ctx) {
 			return otlp.Partial{}, backoff.Permanent(e.pausedBy)
@@ -238,7 +243,7 @@ func (e *otlpExporter) waitOutPause(ctx context.Context) bool {
 	}
 	if deadline, ok := ctx.Deadline(); ok && deadline.Before(e.pausedUntil) {
 		// At Shutdown one request too early is better than losing the last values unasked.
-		if !e.push.isStopping() || e.brokePause {
+		if !e.isStopping() || e.brokePause {
 			return false
 		}
 		e.brokePause, e.pausedUntil = true, time.Time{}

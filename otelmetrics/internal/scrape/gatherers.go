@@ -1,4 +1,4 @@
-package otelmetrics
+package scrape
 
 import (
 	"cmp"
@@ -30,28 +30,25 @@ type gatherers struct {
 }
 
 // newGatherers returns those of the options, and for scrapes also the user's registry.
-func newGatherers(p *Provider) (served, pushed gatherers) {
-	served.guard = &p.guard
-	if p.config.disabled { // Handler still serves what is not the provider's
-		served.guard = &guard.Guard{Timeout: p.config.callbackTimeout, Failed: func(string) {}, Log: &p.log}
-	}
+func newGatherers(settings Settings) (served, pushed gatherers) {
+	served.guard = settings.Guard
 	var added []prometheus.Gatherer
 	add := func(g prometheus.Gatherer) {
 		if !reflect.ValueOf(g).Comparable() || !slices.Contains(added, g) {
-			added, served.tasks = append(added, g), append(served.tasks, p.gatherTask(g))
+			added, served.tasks = append(added, g), append(served.tasks, gatherTask(g, settings.Gathered))
 		}
 	}
-	for _, g := range p.config.gatherers {
+	for _, g := range settings.Gatherers {
 		add(g)
 	}
 	pushed = served
-	if registry, ok := p.config.registerer.(prometheus.Gatherer); ok {
+	if registry, ok := settings.Registerer.(prometheus.Gatherer); ok {
 		add(registry)
 	}
 	return served, pushed
 }
 
-func (p *Provider) gatherTask(g prometheus.Gatherer) *guard.Task[[]*dto.MetricFamily] {
+func gatherTask(g prometheus.Gatherer, gathered func(family string)) *guard.Task[[]*dto.MetricFamily] {
 	return &guard.Task[[]*dto.MetricFamily]{
 		Name: fmt.Sprintf("gatherer %T", g),
 		Work: func(_ context.Context, result *[]*dto.MetricFamily) error {
@@ -64,7 +61,9 @@ func (p *Provider) gatherTask(g prometheus.Gatherer) *guard.Task[[]*dto.MetricFa
 			// Either way the families are ours to change.
 			*result = slices.DeleteFunc(families, func(family *dto.MetricFamily) bool { return family.GetHelp() == placeholderHelp })
 			for _, family := range *result {
-				p.runtimeDuplicates.Note(family.GetName())
+				if gathered != nil {
+					gathered(family.GetName())
+				}
 				if family.Help != nil {
 					family.Help = new(attrs.RepairText(*family.Help))
 				}
@@ -124,9 +123,10 @@ func firstError(err error) error {
 	return err
 }
 
-// startProducing is start for a collection that is not a scrape. The function
+// StartProducing starts to gather for a collection that is not a scrape. The function
 // that it returns adds the gathered metrics to what the producers gave.
-func (g gatherers) startProducing(ctx context.Context) func(products [][]metricdata.ScopeMetrics) [][]metricdata.ScopeMetrics {
+func (s *Endpoint) StartProducing(ctx context.Context) func(products [][]metricdata.ScopeMetrics) [][]metricdata.ScopeMetrics {
+	g := s.pushed
 	wait := g.start(ctx)
 	return func(products [][]metricdata.ScopeMetrics) [][]metricdata.ScopeMetrics {
 		var metrics []metricdata.Metrics
@@ -192,4 +192,17 @@ func splitByBuckets(family *dto.MetricFamily) fixedGatherer {
 		}
 	}
 	return fixedGatherer{native, others}
+}
+
+// WithoutBridged leaves out what a producer took from a client_golang registry, as
+// exporters/prometheus does. Translated a second time, it would stand beside its original.
+func (s *Endpoint) WithoutBridged(scopes []metricdata.ScopeMetrics) []metricdata.ScopeMetrics {
+	bridged := func(scope metricdata.ScopeMetrics) bool { return scope.Scope.Name == bridgeScope }
+	if !slices.ContainsFunc(scopes, bridged) {
+		return scopes
+	}
+	if len(s.served.tasks) == 0 {
+		s.served.guard.Log.Report("bridge", errors.New("otelmetrics: the metrics of contrib's Prometheus bridge are pushed but not scraped; WithPrometheusGatherer does both"))
+	}
+	return slices.DeleteFunc(scopes, bridged)
 }

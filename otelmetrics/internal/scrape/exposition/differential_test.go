@@ -16,8 +16,8 @@ import (
 
 	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/internal/testkit/scrapetest"
-	"github.com/weir/weir/otelmetrics/internal/exposition"
 	"github.com/weir/weir/otelmetrics/internal/points"
+	"github.com/weir/weir/otelmetrics/internal/scrape/exposition"
 )
 
 var strategies = []otlptranslator.TranslationStrategyOption{

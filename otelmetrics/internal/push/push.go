@@ -1,4 +1,5 @@
-package otelmetrics
+// Package push exports collections on a schedule, and keeps the deltas that it cannot deliver.
+package push
 
 import (
 	"cmp"
@@ -12,48 +13,76 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
 	"github.com/weir/weir/internal/otlp"
+	"github.com/weir/weir/internal/report"
+	"github.com/weir/weir/otelmetrics/instrument"
 )
 
-// pusher exports to one exporter, from one goroutine. It stands in for the
+// Settings say how often and how much a push exports.
+type Settings struct {
+	Interval  time.Duration
+	Timeout   time.Duration // of one call of the exporter; 0 is none
+	BatchSize int           // the most points in one call of Export; 0 is any number
+}
+
+// Collect makes a collection. The push calls delivered once that has arrived, or is kept until it does.
+type Collect func(context.Context) (rm metricdata.ResourceMetrics, delivered func(), err error)
+
+// Pusher exports to one exporter, from one goroutine. It stands in for the
 // SDK's PeriodicReader, which has no hook before a collection and whose Shutdown
 // cancels the export under way.
-type pusher struct {
-	provider    *Provider
+type Pusher struct {
+	*status
 	name        string
 	destination string // for errors
 	exporter    sdkmetric.Exporter
-	reader      *reader
+	settings    Settings
+	collect     Collect
 	hasDeltas   bool
-	batchSize   int // the most points in one call of Export; 0 is any number
-	metrics     *exportMetrics
 
 	life     context.Context // of all but the last export
 	abort    context.CancelFunc
 	flushes  chan chan error
-	last     atomic.Pointer[context.Context] // set before stopping is closed
 	stopping chan struct{}
 	stopped  chan error
 	overdue  <-chan error // of a call that has outlived its context; only loop uses it
 }
 
-func newPusher(p *Provider, name, destination string, exporter sdkmetric.Exporter) *pusher {
-	push := &pusher{
-		provider: p, name: name, destination: destination, exporter: exporter, reader: newPushReader(exporter),
-		batchSize: p.config.batchSize, flushes: make(chan chan error), stopping: make(chan struct{}), stopped: make(chan error, 1),
-	}
-	for kind := sdkmetric.InstrumentKindCounter; kind <= sdkmetric.InstrumentKindGauge; kind++ {
-		push.hasDeltas = push.hasDeltas || exporter.Temporality(kind) == metricdata.DeltaTemporality
-	}
-	return push
+// status is what a pusher shares with its OTLP exporter.
+type status struct {
+	metrics *exportMetrics
+	log     report.Throttle
+	last    atomic.Pointer[context.Context] // of the last export; set before stopping is closed
 }
 
-func (p *pusher) start() {
+func (s *status) isStopping() bool { return s.last.Load() != nil }
+
+// New returns a push to the exporter, which does nothing until Start. Its metrics carry the name, and its errors the destination.
+func New(name, destination string, exporter sdkmetric.Exporter, settings Settings) *Pusher {
+	p := &Pusher{
+		status: new(status), name: name, destination: destination, exporter: exporter, settings: settings,
+		flushes: make(chan chan error), stopping: make(chan struct{}), stopped: make(chan error, 1),
+	}
+	for kind := sdkmetric.InstrumentKindCounter; kind <= sdkmetric.InstrumentKindGauge; kind++ {
+		p.hasDeltas = p.hasDeltas || exporter.Temporality(kind) == metricdata.DeltaTemporality
+	}
+	return p
+}
+
+// Name returns the value of weir.exporter.name.
+func (p *Pusher) Name() string { return p.name }
+
+// Exporter returns the exporter, whose temporality and aggregation the collections must have.
+func (p *Pusher) Exporter() sdkmetric.Exporter { return p.exporter }
+
+// Start starts to push. The push's own metrics go to a scope that it makes with newScope.
+func (p *Pusher) Start(collect Collect, newScope func(...instrument.Option) *instrument.Scope) {
+	p.collect, p.metrics = collect, newExportMetrics(newScope, p.name)
 	p.life, p.abort = context.WithCancel(context.Background())
 	go p.loop()
 }
 
-func (p *pusher) loop() {
-	ticker := time.NewTicker(p.provider.config.interval)
+func (p *Pusher) loop() {
+	ticker := time.NewTicker(p.settings.Interval)
 	defer ticker.Stop()
 	for {
 		select {
@@ -68,7 +97,7 @@ func (p *pusher) loop() {
 			err := p.export(p.life)
 			// The OTLP exporter reports refused data itself.
 			if _, refused := errors.AsType[*otlp.RefusalError](err); err != nil && !refused && p.life.Err() == nil {
-				p.provider.log.Report(p.name+" "+exportErrorType(err), err)
+				p.log.Report(p.name+" "+exportErrorType(err), err)
 			}
 		}
 		if last := p.last.Load(); last != nil {
@@ -79,7 +108,7 @@ func (p *pusher) loop() {
 }
 
 // finish exports a last time, and returns once the exporter has ended all its calls.
-func (p *pusher) finish(ctx context.Context) error {
+func (p *Pusher) finish(ctx context.Context) error {
 	if p.isStuck() {
 		select {
 		case <-p.overdue:
@@ -99,10 +128,8 @@ func (p *pusher) finish(ctx context.Context) error {
 	return err
 }
 
-func (p *pusher) isStopping() bool { return p.last.Load() != nil }
-
 // isStuck reports whether an overdue call has still not returned.
-func (p *pusher) isStuck() bool {
+func (p *Pusher) isStuck() bool {
 	select {
 	case <-p.overdue:
 		p.overdue = nil
@@ -123,18 +150,18 @@ func (e incompleteError) Unwrap() error { return e.error }
 
 var errStuck = fmt.Errorf("the exporter has still not returned from an earlier call: %w", context.DeadlineExceeded)
 
-func (p *pusher) export(ctx context.Context) error {
+func (p *Pusher) export(ctx context.Context) error {
 	if p.isStuck() {
 		// Exports must not overlap. Nothing is collected, so deltas stay with their instruments.
 		p.metrics.ended(time.Now(), errStuck)
 		return p.describe(errStuck)
 	}
-	rm, pass, err := p.provider.collect(ctx, p.reader)
+	rm, delivered, err := p.collect(ctx)
 	if err != nil {
 		return p.describe(err)
 	}
 	start := time.Now()
-	for _, batch := range batches(&rm, p.batchSize) {
+	for _, batch := range batches(&rm, p.settings.BatchSize) {
 		err = cmp.Or(err, p.call(ctx, func(ctx context.Context) error { return p.exporter.Export(ctx, batch) }))
 		if errors.Is(err, context.DeadlineExceeded) || p.isStuck() {
 			break
@@ -146,15 +173,15 @@ func (p *pusher) export(ctx context.Context) error {
 	}
 	p.metrics.ended(start, failure)
 	if _, kept := errors.AsType[keptError](err); failure == nil || kept {
-		pass.Delivered()
+		delivered()
 	}
 	return err
 }
 
 // call runs a method of the exporter within the export timeout, with a panic as an
 // error. If the method ignores the timeout, call fails without it and leaves it overdue.
-func (p *pusher) call(ctx context.Context, method func(context.Context) error) error {
-	if timeout := p.provider.config.exportTimeout; timeout > 0 {
+func (p *Pusher) call(ctx context.Context, method func(context.Context) error) error {
+	if timeout := p.settings.Timeout; timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
@@ -184,7 +211,7 @@ func (p *pusher) call(ctx context.Context, method func(context.Context) error) e
 	}
 }
 
-func (p *pusher) describe(err error) error {
+func (p *Pusher) describe(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -195,7 +222,8 @@ func (p *pusher) describe(err error) error {
 	return fmt.Errorf("otelmetrics: export to %s: %w", p.destination, err)
 }
 
-func (p *pusher) flush(ctx context.Context) error {
+// Flush pushes now, and waits for the result.
+func (p *Pusher) Flush(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return p.describe(err)
 	}
@@ -218,8 +246,8 @@ func (p *pusher) flush(ctx context.Context) error {
 // windDown is the time that an exporter gets to notice that its context has ended.
 const windDown = 50 * time.Millisecond
 
-// stop exports a last time. ctx has a deadline.
-func (p *pusher) stop(ctx context.Context) error {
+// Stop exports a last time. ctx has a deadline.
+func (p *Pusher) Stop(ctx context.Context) error {
 	defer p.abort()
 	deadline, _ := ctx.Deadline()
 	left := time.Until(deadline)

@@ -1,4 +1,4 @@
-package otelmetrics
+package push
 
 import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"

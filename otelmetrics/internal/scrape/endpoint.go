@@ -1,4 +1,5 @@
-package otelmetrics
+// Package scrape serves collections to Prometheus, together with what client_golang registries hold.
+package scrape
 
 import (
 	"context"
@@ -9,9 +10,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"go.opentelemetry.io/otel"
 
-	"github.com/weir/weir/otelmetrics/internal/exposition"
+	"github.com/weir/weir/internal/env"
+	"github.com/weir/weir/otelmetrics/internal/guard"
+	"github.com/weir/weir/otelmetrics/internal/scrape/exposition"
 )
 
 const (
@@ -22,8 +26,22 @@ const (
 	writeTimeout = 30 * time.Second
 )
 
-// scrapeEndpoint is the provider's handler, and its listener if it has one.
-type scrapeEndpoint struct {
+// Settings say what an endpoint serves, and where.
+type Settings struct {
+	exposition.Config
+	Listen     env.Setting
+	Registerer prometheus.Registerer
+	Gatherers  []prometheus.Gatherer
+	// Disabled keeps the endpoint out of the Registerer. It still serves the Gatherers.
+	Disabled bool
+
+	Guard *guard.Guard
+	// Gathered, if not nil, is told the name of each gathered family before the provider is collected.
+	Gathered func(family string)
+}
+
+// Endpoint is a provider's handler, and its listener if it has one.
+type Endpoint struct {
 	exposer *exposition.Exposer
 	// served is the gatherers of a scrape, and pushed those of every other collection.
 	served, pushed gatherers
@@ -36,29 +54,25 @@ type scrapeEndpoint struct {
 	stopped  chan struct{}
 }
 
-func newScrapeEndpoint(ctx context.Context, p *Provider) (*scrapeEndpoint, error) {
-	config, err := p.config.exposition(p.resource)
-	if err != nil {
+// New opens the listener and joins the registry, but serves nothing until Start.
+func New(ctx context.Context, settings Settings) (_ *Endpoint, err error) {
+	s := &Endpoint{turns: make(chan struct{}, maxScrapes), disabled: settings.Disabled}
+	if s.exposer, err = exposition.NewExposer(settings.Config); err != nil {
 		return nil, err
 	}
-	config.Collect = p.collectForScrape
-	s := &scrapeEndpoint{turns: make(chan struct{}, maxScrapes), disabled: p.config.disabled}
-	if s.exposer, err = exposition.NewExposer(config); err != nil {
-		return nil, err
-	}
-	s.served, s.pushed = newGatherers(p)
-	s.shared = &sharedCollector{exposer: s.exposer, guard: &p.guard, prepare: sync.OnceFunc(func() {
+	s.served, s.pushed = newGatherers(settings)
+	s.shared = &sharedCollector{exposer: s.exposer, guard: settings.Guard, prepare: sync.OnceFunc(func() {
 		// A runtime metric of ours yields to the registry's of that name, which would otherwise fail the user's handler.
-		if !p.config.withoutRuntime {
+		if settings.Gathered != nil {
 			s.served.start(context.Background())()
 		}
 	})}
-	if listen := p.config.listen; listen.IsSet() {
+	if listen := settings.Listen; listen.IsSet() {
 		if s.listener, err = new(net.ListenConfig).Listen(context.WithoutCancel(ctx), "tcp", listen.Value); err != nil {
 			return nil, fmt.Errorf("%s: cannot serve Prometheus on %q (the form is host:port): %w", listen.Name, listen.Value, err)
 		}
 	}
-	if registerer := p.config.registerer; registerer != nil {
+	if registerer := settings.Registerer; registerer != nil {
 		if err := s.shared.join(registerer); err != nil {
 			if s.listener != nil {
 				err = errors.Join(err, s.listener.Close())
@@ -69,7 +83,7 @@ func newScrapeEndpoint(ctx context.Context, p *Provider) (*scrapeEndpoint, error
 	return s, nil
 }
 
-func (s *scrapeEndpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (s *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	select {
 	case s.turns <- struct{}{}:
 		defer func() { <-s.turns }()
@@ -88,14 +102,16 @@ func (s *scrapeEndpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.exposer.Serve(w, r, s.served.start(context.WithoutCancel(r.Context())))
 }
 
-func (s *scrapeEndpoint) addr() string {
+// Addr returns the host:port of the listener, or "".
+func (s *Endpoint) Addr() string {
 	if s.listener == nil {
 		return ""
 	}
 	return s.listener.Addr().String()
 }
 
-func (s *scrapeEndpoint) start() {
+// Start starts to serve on the listener and in the registry.
+func (s *Endpoint) Start() {
 	s.shared.active.Store(!s.disabled)
 	if s.listener == nil {
 		return
@@ -115,8 +131,8 @@ func (s *scrapeEndpoint) start() {
 	}()
 }
 
-// stop gives scrapes under way a second, so that a slow client cannot hold up a shutdown.
-func (s *scrapeEndpoint) stop(ctx context.Context) {
+// Stop gives scrapes under way a second, so that a slow client cannot hold up a shutdown.
+func (s *Endpoint) Stop(ctx context.Context) {
 	defer s.shared.leave()
 	if s.server == nil {
 		return
