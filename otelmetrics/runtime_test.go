@@ -80,7 +80,7 @@ func runtimeDefinitions(t *testing.T) []semconv.Metric {
 	t.Cleanup(func() { debug.SetMemoryLimit(usual) })
 	goruntime.GC()
 	return slices.DeleteFunc(semconv.All(), func(m semconv.Metric) bool {
-		return !strings.HasPrefix(m.Name, "go.") && (!strings.HasPrefix(m.Name, "process.") || goruntime.GOOS != "linux")
+		return strings.HasPrefix(m.Name, "process.cgroup.") || !strings.HasPrefix(m.Name, "go.") && (!strings.HasPrefix(m.Name, "process.") || goruntime.GOOS != "linux")
 	})
 }
 

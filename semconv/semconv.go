@@ -90,7 +90,7 @@ const ErrorTypeKey attribute.Key = "error.type"
 // All returns a copy of every metric that this package defines.
 func All() []Metric {
 	all := slices.Concat(limiterMetrics, uploaderMetrics, tieringMetrics, statestoreMetrics,
-		pushMetrics, providerMetrics, queueMetrics, processorMetrics, processMetrics, runtimeMetrics, httpMetrics)
+		pushMetrics, providerMetrics, queueMetrics, processorMetrics, processMetrics, runtimeMetrics, httpMetrics, rpcMetrics, dbMetrics)
 	for i := range all {
 		m := &all[i]
 		m.Attributes, m.Identity = cloneAttributes(m.Attributes), cloneAttributes(m.Identity)

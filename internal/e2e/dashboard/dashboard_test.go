@@ -21,11 +21,7 @@ import (
 // recordEverything keeps every metric of the dashboard moving until the test ends.
 func recordEverything(t *testing.T, p metric.MeterProvider) {
 	var steps []func()
-	all := semconv.All()
-	for _, side := range []string{"server", "client"} {
-		all = append(all, semconv.Metric{Name: "rpc." + side + ".call.duration", Unit: "s", Kind: semconv.KindHistogram})
-	}
-	for _, m := range all {
+	for _, m := range semconv.All() {
 		var identity []attribute.KeyValue
 		for _, a := range m.Identity {
 			identity = append(identity, a.Key.String("main"))
