@@ -10,9 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"go.opentelemetry.io/otel/attribute"
-
-	"github.com/weir/weir/internal/report"
 	"github.com/weir/weir/semconv"
 	"github.com/weir/weir/statestore"
 )
@@ -63,8 +60,6 @@ func TestAFaultCostsOnlyItsOwnStore(t *testing.T) {
 				equal(r, "Stats show it", !stats.Up && stats.Err != nil && stats.Owned == nil && stats.Failures == stats.Samples-1, true)
 				r.assertReported(`store "bad"`, 1)
 				r.assertReported(fault.message, 1)
-				identity := attribute.NewSet(bad, semconv.StatestoreBackendKey.String(source(store).Backend()))
-				equal(r, "the error kept for the status page", report.Last(identity, time.Time{}), stats.Err.Error())
 				r.AssertGauge(up, 1, good)
 				r.AssertGauge(entries, 1, good)
 				r.AssertCounter(failures, 0, good)

@@ -8,7 +8,6 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 
-	"github.com/weir/weir/internal/report"
 	"github.com/weir/weir/otelmetrics/instrument"
 	"github.com/weir/weir/semconv"
 )
@@ -28,10 +27,9 @@ func isBuiltIn(name string) bool {
 }
 
 type metrics struct {
-	attributes attribute.Set // of every series
-	scope      *instrument.Scope
-	failures   *instrument.CounterVec
-	duration   *instrument.Histogram
+	scope    *instrument.Scope
+	failures *instrument.CounterVec
+	duration *instrument.Histogram
 }
 
 func newMetrics(c config, name, backend, address string, snapshot func() (Stats, []*float64)) (*metrics, error) {
@@ -57,7 +55,7 @@ func newMetrics(c config, name, backend, address string, snapshot func() (Stats,
 		}
 	}, gauges...)
 
-	m := &metrics{scope: scope, attributes: attribute.NewSet(slices.Concat(c.Attributes, identity)...)}
+	m := &metrics{scope: scope}
 	if scope.Err() == nil { // if New fails, these two must not exist: they would linger for five minutes
 		m.failures = scope.CounterVec(semconv.StatestoreSampleFailures)
 		m.duration = scope.Histogram(semconv.StatestoreSampleDuration)
@@ -96,7 +94,6 @@ func (m *metrics) sampled(out outcome[Sample]) {
 	}
 	if out.err != nil {
 		m.failures.With(out.failure).Add(1)
-		report.Remember(m.attributes, out.err)
 	}
 }
 

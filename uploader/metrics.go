@@ -3,7 +3,6 @@ package uploader
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -11,7 +10,6 @@ import (
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 
-	"github.com/weir/weir/internal/report"
 	"github.com/weir/weir/otelmetrics/instrument"
 	"github.com/weir/weir/semconv"
 )
@@ -32,9 +30,8 @@ const (
 // timeout if it is context.DeadlineExceeded or its Timeout method says so,
 // canceled if it is context.Canceled or [ErrClosed], and otherwise _OTHER.
 type Metrics struct {
-	name       string
-	attributes attribute.Set // of every series
-	scope      *instrument.Scope
+	name  string
+	scope *instrument.Scope
 
 	requests, retries    *instrument.Counter
 	failures, rejections *instrument.CounterVec
@@ -70,7 +67,6 @@ func newMetrics(name string, cfg config, stats func() Stats) (*Metrics, error) {
 	scope := cfg.NewScope(ScopeName, identity)
 	m := &Metrics{
 		name:            name,
-		attributes:      attribute.NewSet(slices.Concat(cfg.Attributes, identity)...),
 		scope:           scope,
 		requests:        scope.Counter(semconv.UploadRequests),
 		retries:         scope.Counter(semconv.UploadRetries),
@@ -156,7 +152,6 @@ func (m *Metrics) RecordFailure(items int, bytes int64, attempts int, err error)
 	if err == nil {
 		kind = "_OTHER"
 	}
-	m.remember(err, kind)
 	m.recordOutcome(items, bytes, int64(attempts), kind)
 }
 
@@ -173,7 +168,6 @@ type Upload struct {
 	bytes        int64
 	start        time.Time
 	made, needed atomic.Int64
-	hasFailed    atomic.Bool // some attempt ended with an error
 	ended        atomic.Bool
 }
 
@@ -193,11 +187,6 @@ func (u *Upload) End(err error) {
 		return
 	}
 	m, kind, made := u.metrics, errorType(err), u.made.Load()
-	// An attempt's error is the store's own. The outcome puts the batch's ID before it,
-	// and a long partition would leave no room for the cause on the status page.
-	if !u.hasFailed.Load() {
-		m.remember(err, kind)
-	}
 	m.duration.With(kind).Record(time.Since(u.start).Seconds())
 	if err == nil {
 		made = max(made, 1)
@@ -222,19 +211,9 @@ func (a *Attempt) End(err error) {
 	}
 	if err == nil {
 		a.upload.needed.CompareAndSwap(0, a.number)
-	} else {
-		a.upload.hasFailed.Store(true)
 	}
 	m, kind := a.upload.metrics, errorType(err)
-	m.remember(err, kind)
 	m.attemptDuration.With(kind).Record(time.Since(a.start).Seconds())
-}
-
-// remember keeps the store's last error for the status page. A cancellation says nothing about the store.
-func (m *Metrics) remember(err error, errorType string) {
-	if err != nil && errorType != "canceled" {
-		report.Remember(m.attributes, err)
-	}
 }
 
 func (m *Metrics) recordOutcome(items int, bytes, attempts int64, errorType string) {

@@ -14,7 +14,6 @@ import (
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
-	"github.com/weir/weir/internal/report"
 	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/otelmetrics/metrictest"
 	"github.com/weir/weir/semconv"
@@ -245,24 +244,4 @@ func TestRejectionsAreClassed(t *testing.T) {
 		}
 		p.AssertCounter("upload.rejections", float64(len(errs)), errorType(want))
 	}
-}
-
-func TestTheSinksLastErrorIsKeptForTheStatusPage(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		region := attribute.String("region", "last-error")
-		r := newRig(t, fails, uploader.WithAttributes(region), uploader.WithMaxAttempts(0))
-		r.submit("x")
-		time.Sleep(time.Minute)
-		wantIs(t, r.Close(within(t, 0)), uploader.ErrClosed)
-		wantEqual(t, "the last error", report.Last(attribute.NewSet(region, semconv.UploaderNameKey.String("test")), time.Time{}), errSink.Error())
-	})
-}
-
-func TestTheLastErrorOfABatchThatIsGivenUpIsTheSinksOwn(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		region := attribute.String("region", "given-up")
-		r := newRig(t, fails, uploader.WithAttributes(region))
-		wantIs(t, r.outcome(r.submitTo(strings.Repeat("long/", 150)+"orders", "x")), errSink)
-		wantEqual(t, "the last error", report.Last(attribute.NewSet(region, semconv.UploaderNameKey.String("test")), time.Time{}), errSink.Error())
-	})
 }

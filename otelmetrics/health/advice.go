@@ -105,7 +105,7 @@ func adviseUploader(c *history.Component, t Thresholds) (found []Advice) {
 		found = append(found, Advice{
 			Finding: UploadsFail, Value: ratio,
 			Message: fmt.Sprintf("Uploader %s gave up %s of its batches %s.", nameOf(c), unitRatio.format(ratio), recently),
-			Action:  sentences(remedyForFailures(c, ratio, t.Window), lastError(c, t.Window)),
+			Action:  sentences(remedyForFailures(c, ratio, t.Window), errorTypes(c, semconv.UploadFailures, t.Window)),
 		})
 	}
 	if p99, ok := c.Quantile(0.99, semconv.UploadDuration, t.Window); ok && p99 > t.AdviceLatency.Seconds() {

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir/weir/internal/report"
 	"github.com/weir/weir/otelmetrics/health/internal/alertexpr"
 	"github.com/weir/weir/otelmetrics/health/internal/history"
 	"github.com/weir/weir/semconv"
@@ -31,14 +30,22 @@ func (b builtIn) increase(m semconv.Metric, values ...string) alertexpr.Expr {
 
 func (b builtIn) recently() string { return inTheLast(b.Window) }
 
-func (b builtIn) lastError(c *history.Component) string { return lastError(c, b.Window) }
-
-// lastError is a sentence with the component's last error in the window, or "" if it has reported none.
-func lastError(c *history.Component, window time.Duration) string {
-	if text := report.Last(c.Attributes, c.Now().Add(-window)); text != "" {
-		return "The last error was " + quoted(text) + "."
+// errorTypes says how a component failed. An error's own text may hold a password, and the page has no authentication.
+func errorTypes(c *history.Component, m semconv.Metric, window time.Duration) string {
+	var types []string
+	for _, errorType := range m.Attributes[0].Values {
+		if n, _ := c.Increase(m, window, errorType); n > 0 {
+			types = append(types, errorType)
+		}
 	}
-	return ""
+	if types == nil {
+		return ""
+	}
+	return "The error.type was " + listed(types) + ", and the service's log has the errors."
+}
+
+func (b builtIn) errorTypes(m semconv.Metric) func(*history.Component) string {
+	return func(c *history.Component) string { return errorTypes(c, m, b.Window) }
 }
 
 func threshold(text string) string { return " The threshold is " + text + "." }
@@ -100,14 +107,14 @@ func (b builtIn) uploader() []rule {
 	return []rule{{
 		name: "WeirUploadFailureRateHigh", severity: Critical, kind: history.Uploader, unit: unitRatio,
 		when:        uploadFailureRatio(b.Source, b.Window).Over(b.UploadFailureRatio),
-		detail:      b.lastError,
+		detail:      b.errorTypes(semconv.UploadFailures),
 		summary:     "Many uploads fail.",
 		description: "Uploader {name} gave up {value} of its batches " + b.recently() + "." + threshold(unitRatio.exact(b.UploadFailureRatio)),
 		action:      "Look at the sink: is it up, and does it accept the credentials and the destination? The service's log has its errors.",
 	}, {
 		name: "WeirUploadGivenUp", severity: Warning, kind: history.Uploader, unit: unitCount,
 		when:        b.increase(semconv.UploadFailures).Over(0),
-		detail:      b.lastError,
+		detail:      b.errorTypes(semconv.UploadFailures),
 		summary:     "A batch was given up.",
 		description: "Uploader {name} gave up {value} of its batches " + b.recently() + ". Their items were not stored.",
 		action:      "Check that the callers submit those items again: Receipt.Wait gave them the sink's error.",
@@ -193,7 +200,7 @@ func (b builtIn) tieringAndStores() []rule {
 			age, _ := c.Max(semconv.StatestoreSampleAge) // the store may have gone down before the monitor started
 			return time.Duration(age * float64(time.Second))
 		},
-		detail:      b.lastError,
+		detail:      b.errorTypes(semconv.StatestoreSampleFailures),
 		summary:     "A state store does not answer.",
 		description: "State store {name} has given no good sample for {lasted}.",
 		action: "Check that the store is open or running, and that this process can reach it. If every instance has this alert, " +
@@ -214,7 +221,7 @@ func (b builtIn) delivery() []rule {
 		name: "WeirExportFailing", severity: Warning, kind: history.Exporter, unit: unitRatio,
 		// Two failures, because a first export often comes before the collector is up.
 		when:        alertexpr.Share(failures, b.increase(semconv.WeirExportRequests)).Over(b.ExportFailureRatio).And(failures.AtLeast(2)),
-		detail:      b.lastError,
+		detail:      b.errorTypes(semconv.WeirExportFailures),
 		summary:     "Metrics are not being exported.",
 		description: "Exporter {name} failed {value} of its exports " + b.recently() + "." + threshold(unitRatio.exact(b.ExportFailureRatio)),
 		action:      "Read the error in the service's log. Check that the collector is up, and that the endpoint, the protocol and the headers are right.",
@@ -271,5 +278,5 @@ func (b builtIn) delivery() []rule {
 
 func (b builtIn) inMemoryOnly(c *history.Component) string {
 	pending, _ := c.Max(semconv.WeirQueueDiskPending)
-	return sentences("Messages in memory now: "+digits(pending)+".", b.lastError(c))
+	return "Messages in memory now: " + digits(pending) + "."
 }

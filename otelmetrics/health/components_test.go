@@ -3,6 +3,7 @@ package health_test
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -89,7 +90,7 @@ func TestARealUploaderFiresItsAlerts(t *testing.T) {
 	}
 }
 
-func TestASinkThatBreaksIsBlamedWithItsErrorAndStoresNothing(t *testing.T) {
+func TestASinkThatBreaksIsBlamedWithoutItsErrorsText(t *testing.T) {
 	testkit.CaptureErrors(t)
 	synctest.Test(t, func(t *testing.T) {
 		p, start := metrictest.New(t), time.Now()
@@ -97,7 +98,7 @@ func TestASinkThatBreaksIsBlamedWithItsErrorAndStoresNothing(t *testing.T) {
 			if time.Since(start) < 4*time.Minute {
 				return nil
 			}
-			return errors.New("the disk is unplugged")
+			return errors.New("password=hunter2")
 		}), uploader.WithMeterProvider(p), uploader.WithMaxAttempts(1), uploader.WithMaxBatchItems(1)))
 		defer u.Close(t.Context())
 		m := watch(t, p, health.WithThresholds(health.Thresholds{AdviceBatchItems: 1}))
@@ -105,8 +106,11 @@ func TestASinkThatBreaksIsBlamedWithItsErrorAndStoresNothing(t *testing.T) {
 			must(u.Submit(t.Context(), make([]byte, 1500)))
 			pass(interval)
 		}
-		assertAdvice(t, m, findings{health.UploadsFail: 0.25}, "Look at the sink", "the disk is unplugged")
-		assertContains(t, m.Alerts()[0].Description, "the disk is unplugged")
+		assertAdvice(t, m, findings{health.UploadsFail: 0.25}, "Look at the sink", "error.type was _OTHER")
+		assertContains(t, m.Alerts()[0].Description, "error.type was _OTHER", "log")
+		if strings.Contains(get(m, "/").Body.String(), "hunter2") {
+			t.Error("the page has the sink's error")
+		}
 		if lines := statusOf(t, m).latest(0); lines["Throughput/stored"] != 0 || lines["Throughput/failed"] != 100 {
 			t.Error(lines)
 		}
@@ -165,6 +169,6 @@ func TestARealStoreThatIsDownFiresAndSaysForHowLong(t *testing.T) {
 		pass(2 * interval)
 		assertFiring(t, m, "WeirStateStoreDown")
 		pass(time.Hour)
-		assertContains(t, m.Alerts()[0].Description, `"sessions" has given no good sample for 1h 2m.`, `"down"`)
+		assertContains(t, m.Alerts()[0].Description, `"sessions" has given no good sample for 1h 2m.`, "error.type was _OTHER")
 	})
 }

@@ -49,7 +49,7 @@ var remedies = map[string][]string{
 	"":             {"{rule} {chart} {http_server} {http_client} {grpc_server} {grpc_client}", "{runtime} {process}"},
 	"leak":         {"goroutine dump"},
 	"slow-sink":    {"the sink is slow"},
-	"failing-sink": {"{Look at the sink: it fails too often", "the disk is unplugged"},
+	"failing-sink": {"{Look at the sink: it fails too often", "error.type was _OTHER"},
 	"stuck-table":  {`{Look at table "small_files"`},
 	"store-down":   {"database not open", "Check that the store is open"},
 	"http-errors":  {"Find the routes that fail"},

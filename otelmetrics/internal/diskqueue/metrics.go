@@ -2,7 +2,6 @@ package diskqueue
 
 import (
 	"fmt"
-	"slices"
 
 	"go.opentelemetry.io/otel/attribute"
 
@@ -55,6 +54,5 @@ func (q *Queue) report(throttle *report.Throttle, kind string, err error) {
 	} else {
 		err = q.describe(err)
 	}
-	report.Remember(attribute.NewSet(slices.Concat(q.options.Attributes, q.identity())...), err)
 	throttle.Report(kind, err)
 }

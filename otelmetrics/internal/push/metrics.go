@@ -5,10 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"go.opentelemetry.io/otel/attribute"
-
 	"github.com/weir/weir/internal/otlp"
-	"github.com/weir/weir/internal/report"
 	"github.com/weir/weir/otelmetrics/instrument"
 	"github.com/weir/weir/semconv"
 )
@@ -19,13 +16,11 @@ type exportMetrics struct {
 	failures                                *instrument.CounterVec
 	duration                                *instrument.HistogramVec
 	lastSuccess, backlogSize                *instrument.Gauge
-	identity                                attribute.Set
 }
 
 func newExportMetrics(newScope func(...instrument.Option) *instrument.Scope, exporter string) *exportMetrics {
 	scope := newScope(instrument.WithAttributes(semconv.WeirExporterNameKey.String(exporter)))
 	m := &exportMetrics{
-		identity:       attribute.NewSet(semconv.WeirExporterNameKey.String(exporter)),
 		droppedPoints:  scope.Counter(semconv.WeirExportDroppedPoints),
 		backlogSize:    scope.Gauge(semconv.WeirExportBacklogSize),
 		requests:       scope.Counter(semconv.WeirExportRequests),
@@ -44,7 +39,6 @@ func (m *exportMetrics) ended(start time.Time, err error) {
 		m.lastSuccess.Set(float64(now.UnixMilli()) / 1e3)
 	} else {
 		m.failures.With(errorType).Add(1)
-		report.Remember(m.identity, err)
 	}
 	m.duration.With(errorType).Record(now.Sub(start).Seconds())
 	m.requests.Add(1)
