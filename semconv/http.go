@@ -12,30 +12,38 @@ const (
 var (
 	httpMethod = Attribute{
 		Key:         HTTPRequestMethodKey,
-		Description: "The method: one of the nine of package net/http, or _OTHER.",
+		Description: "The method: a standard one, or _OTHER.",
 	}
 	httpStatusCode = Attribute{
 		Key: HTTPResponseStatusCodeKey, Type: attribute.INT64,
 		Description: "The status of the response, as a number. It is absent if there was no response.",
 	}
+	httpScheme          = Attribute{Key: "url.scheme", Description: "Whether the connection has TLS.", Values: []string{"http", "https"}}
 	httpProtocolName    = Attribute{Key: "network.protocol.name", Description: "The protocol, which is http."}
-	httpProtocolVersion = Attribute{Key: "network.protocol.version", Description: "The version of HTTP, such as 1.1 or 2.0."}
+	httpProtocolVersion = Attribute{
+		Key:         "network.protocol.version",
+		Description: "The version of HTTP, such as 1.1 or 2.0. On a client it is absent if there was no response.",
+	}
 
 	httpServerAttributes = []Attribute{
 		httpMethod,
-		{Key: HTTPRouteKey, Description: "The route that matched, such as /orders/{id}. It is absent if none did."},
+		{Key: HTTPRouteKey, Description: "The route that matched, such as /orders/{id}, or _OTHER past 1,000 routes. It is absent if none did."},
 		httpStatusCode,
-		{Key: ErrorTypeKey, Description: "The status if it is 500 or more, or panic."},
-		{Key: "url.scheme", Description: "Whether the connection has TLS.", Values: []string{"http", "https"}},
+		{Key: ErrorTypeKey, Description: "The status if it is 500 or more, panic, timeout, or canceled if the client left before it had an answer."},
+		httpScheme,
 		httpProtocolName,
 		httpProtocolVersion,
 	}
 	httpClientAttributes = []Attribute{
 		httpMethod,
-		{Key: ServerAddressKey, Description: "The host that the request is for."},
+		{Key: ServerAddressKey, Description: "The host that the request is for, or _OTHER past 1,000 servers."},
 		{Key: "server.port", Type: attribute.INT64, Description: "The port that the request is for, as a number."},
 		httpStatusCode,
-		{Key: ErrorTypeKey, Description: "The status if it is 400 or more, the Go type of the transport's error, or panic."},
+		{
+			Key: ErrorTypeKey,
+			Description: "The status if it is 400 or more, timeout, canceled, connection_refused, dns_error, tls_error, " +
+				"connection_dropped, panic or _OTHER.",
+		},
 		httpProtocolName,
 		httpProtocolVersion,
 	}
@@ -50,6 +58,10 @@ var (
 	HTTPServerRequestDuration = Metric{
 		Name: "http.server.request.duration", Kind: KindHistogram, Unit: "s", Buckets: httpDurationBuckets,
 		Description: "Duration of HTTP server requests.", Attributes: httpServerAttributes,
+	}
+	HTTPServerActiveRequests = Metric{
+		Name: "http.server.active_requests", Kind: KindUpDownCounter, Unit: "{request}",
+		Description: "Number of active HTTP server requests.", Attributes: []Attribute{httpMethod, httpScheme},
 	}
 	HTTPServerRequestBodySize = Metric{
 		Name: "http.server.request.body.size", Kind: KindHistogram, Unit: "By",
@@ -70,6 +82,6 @@ var (
 )
 
 var httpMetrics = []Metric{
-	HTTPServerRequestDuration, HTTPServerRequestBodySize, HTTPServerResponseBodySize,
+	HTTPServerRequestDuration, HTTPServerActiveRequests, HTTPServerRequestBodySize, HTTPServerResponseBodySize,
 	HTTPClientRequestDuration, HTTPClientRequestBodySize,
 }
