@@ -22,7 +22,7 @@ const (
 	CauseRejected    = "rejected"
 )
 
-// The errors that package queue exports.
+// The errors that callers tell apart.
 var (
 	ErrClosed       = errors.New("the queue is closed")
 	ErrNoDeadLetter = errors.New("no such dead letter")
@@ -97,6 +97,20 @@ type Driver interface {
 	// Announced returns the status of each processor that answers before ctx ends.
 	Announced(ctx context.Context) ([][]byte, error)
 }
+
+// Holder is a queue as users have it. They cannot reach its driver.
+type Holder interface{ held() Driver }
+
+// Handle makes a [Holder] of the queue that embeds it.
+type Handle struct{ driver Driver }
+
+// NewHandle returns the handle of d.
+func NewHandle(d Driver) Handle { return Handle{d} }
+
+func (h Handle) held() Driver { return h.driver }
+
+// DriverOf returns the driver of a queue.
+func DriverOf(q Holder) Driver { return q.held() }
 
 // Subscription reads one partition in order. Of all the subscriptions of one
 // subscriber to it, one at a time holds a delivery.

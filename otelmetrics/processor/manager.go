@@ -63,7 +63,7 @@ func newManager(ctx context.Context, q queue.Queue, writers map[string]Writer, o
 	}
 	host, _ := os.Hostname() // the process's number still tells something
 	m := &Manager{
-		config: c, driver: q.Driver(), instance: fmt.Sprintf("%s:%d", host, os.Getpid()),
+		config: c, driver: broker.DriverOf(q), instance: fmt.Sprintf("%s:%d", host, os.Getpid()),
 		probes: map[string]*probe{}, stopped: make(chan struct{}),
 	}
 	// All subscribe before any reads, or the first would commit messages away from the others.

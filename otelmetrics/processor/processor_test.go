@@ -100,7 +100,7 @@ func TestBadMessagesBlockNothingAndReplayToTheirWriterAlone(t *testing.T) {
 			{Kind: "metrics.v9", Data: brokertest.Request(t, 9)},
 			{Kind: broker.KindDelete, Data: []byte(`{"end":"2000-01-01T00:00:00Z","all":true,"except":"up"}`)},
 		} {
-			must(t, r.queue.Driver().Publish(t.Context(), 0, m))
+			must(t, broker.DriverOf(r.queue).Publish(t.Context(), 0, m))
 		}
 		r.publish(4)
 		synctest.Wait()

@@ -11,9 +11,6 @@ import (
 	"github.com/weir/weir/internal/broker"
 )
 
-// ErrNoDeadLetter is wrapped by the error for an ID that no dead letter has.
-var ErrNoDeadLetter = broker.ErrNoDeadLetter
-
 // DeadLetter is a message that one writer gave up.
 type DeadLetter struct {
 	// ID rises, and is never used again.
@@ -35,7 +32,7 @@ type DeadLetter struct {
 // loop may call [Replay] and [Discard].
 func DeadLetters(ctx context.Context, q Queue) iter.Seq2[DeadLetter, error] {
 	return func(yield func(DeadLetter, error) bool) {
-		for letter, err := range q.Driver().DeadLetters(ctx, 1) {
+		for letter, err := range broker.DriverOf(q).DeadLetters(ctx, 1) {
 			if !yield(DeadLetter(letter), describe(err)) {
 				return
 			}
@@ -49,7 +46,7 @@ func DeadLetters(ctx context.Context, q Queue) iter.Seq2[DeadLetter, error] {
 // Like any new message, it makes a full partition drop its oldest. Dead letters can
 // add up to more than a partition holds, so let the writer catch up during a long replay.
 func Replay(ctx context.Context, q Queue, id uint64) error {
-	d := q.Driver()
+	d := broker.DriverOf(q)
 	for letter, err := range d.DeadLetters(ctx, id) {
 		if err != nil {
 			return describe(err)
@@ -65,12 +62,12 @@ func Replay(ctx context.Context, q Queue, id uint64) error {
 			return describe(err)
 		}
 		// In a full queue, the letter may have given way to its own message.
-		if err := Discard(ctx, q, id); !errors.Is(err, ErrNoDeadLetter) {
+		if err := Discard(ctx, q, id); !errors.Is(err, broker.ErrNoDeadLetter) {
 			return err
 		}
 		return nil
 	}
-	return fmt.Errorf("queue: dead letter %d: %w", id, ErrNoDeadLetter)
+	return fmt.Errorf("queue: dead letter %d: %w", id, broker.ErrNoDeadLetter)
 }
 
 // checkSubscribed refuses a letter that every remaining writer would skip, and so lose.
@@ -87,7 +84,7 @@ func checkSubscribed(ctx context.Context, d broker.Driver, letter broker.DeadLet
 
 // Discard removes a dead letter for good.
 func Discard(ctx context.Context, q Queue, id uint64) error {
-	if err := q.Driver().RemoveDeadLetter(ctx, id); err != nil {
+	if err := broker.DriverOf(q).RemoveDeadLetter(ctx, id); err != nil {
 		return fmt.Errorf("queue: dead letter %d: %w", id, err)
 	}
 	return nil

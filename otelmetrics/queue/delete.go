@@ -39,7 +39,7 @@ func Delete(ctx context.Context, q Queue, d Deletion) (Deletion, error) {
 	if err != nil {
 		return d, describe(err)
 	}
-	driver := q.Driver()
+	driver := broker.DriverOf(q)
 	if limit := driver.MaxMessageBytes(); len(data) > limit {
 		return d, fmt.Errorf("queue: the deletion takes %d bytes, over the message limit of %d", len(data), limit)
 	}

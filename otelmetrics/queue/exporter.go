@@ -50,7 +50,7 @@ func NewExporter(_ context.Context, q Queue, opts ...Option) (*Exporter, error) 
 	if c.temporality == nil {
 		c.temporality = temporality
 	}
-	return &Exporter{config: c, driver: q.Driver(), aggregation: aggregation}, nil
+	return &Exporter{config: c, driver: broker.DriverOf(q), aggregation: aggregation}, nil
 }
 
 // Temporality returns the temporality for a kind of instrument.
@@ -68,12 +68,8 @@ func (e *Exporter) Export(ctx context.Context, rm *metricdata.ResourceMetrics) e
 	if e.shutDown.Load() {
 		return fmt.Errorf("queue: %w: %w", sdkmetric.ErrExporterShutdown, ErrClosed)
 	}
-	producer := e.config.producer
-	if producer == "" {
-		producer = producerOf(rm.Resource)
-	}
 	request, err := otlp.Encode(rm) // an error may come with the metrics that did encode
-	return describe(errors.Join(err, publish(ctx, e.driver, producer, request, e.config.limit)))
+	return describe(errors.Join(err, publish(ctx, e.driver, producerOf(rm.Resource), request, e.config.limit)))
 }
 
 // producerOf leaves out what a deployment changes about an instance. With a new

@@ -12,7 +12,6 @@ import (
 type Option interface{ apply(*config) }
 
 type config struct {
-	producer    string
 	temporality sdkmetric.TemporalitySelector
 	limit       otlp.Size
 	err         error // of an option
@@ -21,12 +20,6 @@ type config struct {
 type optionFunc func(*config)
 
 func (f optionFunc) apply(c *config) { f(c) }
-
-// WithProducerName sets the name that chooses the partition. The default is the
-// resource's attributes, so the same series always take the same partition.
-func WithProducerName(name string) Option {
-	return optionFunc(func(c *config) { c.producer = name })
-}
 
 // WithOTLPTemporality sets the temporality, in place of
 // OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE. The default is cumulative,

@@ -21,8 +21,8 @@ type Queue interface {
 	Stats() Stats
 	// Close ends this process's use of the topic. What it holds stays.
 	Close() error
-	// Driver is for Weir's own packages. What it returns may change in any release.
-	Driver() broker.Driver
+
+	broker.Holder
 }
 
 // Stats is a snapshot of a queue.
@@ -39,7 +39,7 @@ type Stats struct {
 // partition of the producer, which is any name. A request over the queue's
 // message size is split. After an error, some of its parts may be stored.
 func Publish(ctx context.Context, q Queue, producer string, request []byte) error {
-	return describe(publish(ctx, q.Driver(), producer, request, otlp.Size{Bytes: otlp.MaxRequestBytes}))
+	return describe(publish(ctx, broker.DriverOf(q), producer, request, otlp.Size{Bytes: otlp.MaxRequestBytes}))
 }
 
 func publish(ctx context.Context, d broker.Driver, producer string, request []byte, limit otlp.Size) error {
@@ -86,7 +86,7 @@ type Position struct {
 
 // Positions returns the position of every subscriber, by partition and name.
 func Positions(ctx context.Context, q Queue) ([]Position, error) {
-	stored, err := q.Driver().Positions(ctx)
+	stored, err := broker.DriverOf(q).Positions(ctx)
 	if err != nil {
 		return nil, describe(err)
 	}
@@ -103,9 +103,9 @@ func Forget(ctx context.Context, q Queue, subscriber string) error {
 	if err := broker.CheckName("subscriber", subscriber); err != nil {
 		return describe(err)
 	}
-	err := q.Driver().Forget(ctx, subscriber)
+	err := broker.DriverOf(q).Forget(ctx, subscriber)
 	if errors.Is(err, broker.ErrNoSubscriber) {
-		return fmt.Errorf("queue: topic %s has no subscriber %s", q.Driver().Topic(), subscriber)
+		return fmt.Errorf("queue: topic %s has no subscriber %s", broker.DriverOf(q).Topic(), subscriber)
 	}
 	return describe(err)
 }

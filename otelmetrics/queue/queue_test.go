@@ -12,6 +12,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"go.opentelemetry.io/otel/sdk/resource"
 
+	"github.com/weir/weir/internal/broker"
 	"github.com/weir/weir/internal/testkit/brokertest"
 	"github.com/weir/weir/otelmetrics/queue"
 	"github.com/weir/weir/otelmetrics/queue/boltqueue"
@@ -29,7 +30,7 @@ func open(t *testing.T) queue.Queue {
 }
 
 func first(t *testing.T, q queue.Queue) []int64 {
-	subscription, err := q.Driver().Subscribe(t.Context(), "a", 0)
+	subscription, err := broker.DriverOf(q).Subscribe(t.Context(), "a", 0)
 	must(t, err)
 	d, err := subscription.Next(t.Context())
 	must(t, err)
@@ -85,7 +86,7 @@ func TestAnInstanceKeepsItsPartitionAcrossDeployments(t *testing.T) {
 	exporter, err := queue.NewExporter(t.Context(), q)
 	must(t, err)
 	for partition := range 16 {
-		_, err := q.Driver().Subscribe(t.Context(), "a", partition)
+		_, err := broker.DriverOf(q).Subscribe(t.Context(), "a", partition)
 		must(t, err)
 	}
 	for _, version := range []string{"1", "2", "3", "4"} {

@@ -60,7 +60,7 @@ func TestAWriterThatTheCommandLeftIsReported(t *testing.T) {
 	logged, dir := testkit.CaptureErrors(t), t.TempDir()
 	q, err := boltqueue.Open(filepath.Join(dir, broker.SpoolFile))
 	must(t, err)
-	_, err = q.Driver().Subscribe(t.Context(), "prometheus", 0)
+	_, err = broker.DriverOf(q).Subscribe(t.Context(), "prometheus", 0)
 	must(t, errors.Join(err, q.Close()))
 
 	e, err := spool.New(t.Context(), dir, newBackend(t, http.StatusOK).endpoint)

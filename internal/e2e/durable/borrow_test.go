@@ -26,7 +26,7 @@ const (
 func addDeadLetters(t *testing.T, q queue.Queue, n byte) {
 	t.Helper()
 	for i := range n {
-		must(t, q.Driver().AddDeadLetter(t.Context(), broker.DeadLetter{Subscriber: "a", Kind: broker.KindMetrics, Data: bytes.Repeat([]byte{i}, messageBytes)}))
+		must(t, broker.DriverOf(q).AddDeadLetter(t.Context(), broker.DeadLetter{Subscriber: "a", Kind: broker.KindMetrics, Data: bytes.Repeat([]byte{i}, messageBytes)}))
 	}
 }
 
@@ -36,7 +36,7 @@ func TestARefusedBacklogIsKeptWholeAndItsRoomIsReturned(t *testing.T) {
 	q := openTopic(t, conn, "metrics", natsqueue.WithPartitions(2), natsqueue.WithMaxBytes(topicBytes))
 	for i := range int64(100) {
 		data := brokertest.Encode(t, brokertest.Gauges("shop", "level", time.Now(), messageBytes, i))
-		must(t, q.Driver().Publish(t.Context(), int(i%2), broker.Message{Kind: broker.KindMetrics, Data: data}))
+		must(t, broker.DriverOf(q).Publish(t.Context(), int(i%2), broker.Message{Kind: broker.KindMetrics, Data: data}))
 	}
 	refusing := manage(t, q, r.writer(t, func() error { return processor.Permanent(errors.New("too old")) }))
 	must(t, refusing.Flush(t.Context()))

@@ -36,7 +36,7 @@ func streamInfo(t testing.TB, conn *nats.Conn, name string) *jetstream.StreamInf
 
 func publishTo(t testing.TB, q queue.Queue, partition int, value int64) {
 	t.Helper()
-	must(t, q.Driver().Publish(t.Context(), partition, broker.Message{Kind: broker.KindMetrics, Data: brokertest.Request(t, value)}))
+	must(t, broker.DriverOf(q).Publish(t.Context(), partition, broker.Message{Kind: broker.KindMetrics, Data: brokertest.Request(t, value)}))
 }
 
 func (r *recorder) waitFor(t *testing.T, want ...int64) {
@@ -107,7 +107,7 @@ func TestADeletedStreamIsMadeAgain(t *testing.T) {
 
 				publishTo(t, q, 0, 2)
 				publishTo(t, q, 1, 3)
-				must(t, q.Driver().AddDeadLetter(t.Context(), broker.DeadLetter{Subscriber: "a", Kind: broker.KindMetrics}))
+				must(t, broker.DriverOf(q).AddDeadLetter(t.Context(), broker.DeadLetter{Subscriber: "a", Kind: broker.KindMetrics}))
 				manage(t, q, r.writer(t, nil))
 				r.waitFor(t, map[string][]int64{"0": {1, 2, 3}, "1": {0, 2, 3}, "dead": {0, 1, 2, 3}}[part]...)
 				brokertest.Equal(t, "dead letters", len(deadLetters(t, q)), 1)
@@ -126,7 +126,7 @@ func TestAWriterThatIsAwayMissesNothingAfterItsStreamIsMadeAgain(t *testing.T) {
 		topic, r := fmt.Sprint("topic", partitions), new(recorder)
 		q := openTopic(t, conn, topic, natsqueue.WithPartitions(partitions))
 		for n := range partitions {
-			_, err := q.Driver().Subscribe(t.Context(), "away", n)
+			_, err := broker.DriverOf(q).Subscribe(t.Context(), "away", n)
 			must(t, err)
 		}
 		manage(t, q, r.writer(t, nil))
@@ -158,7 +158,7 @@ func TestAMessageOfALostStreamIsNotTakenForOneOfTheNew(t *testing.T) {
 	q := openTopic(t, conn, "metrics", natsqueue.WithPartitions(1))
 	first := func() broker.Delivery {
 		publishTo(t, q, 0, 1)
-		subscription, err := q.Driver().Subscribe(t.Context(), "a", 0)
+		subscription, err := broker.DriverOf(q).Subscribe(t.Context(), "a", 0)
 		must(t, err)
 		d, err := subscription.Next(t.Context())
 		must(t, err)
@@ -181,7 +181,7 @@ func TestATopicThatCannotBeMendedSaysWhy(t *testing.T) {
 		servers.Eventually(t, time.Minute, func() error {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 			defer cancel()
-			if err := q.Driver().Publish(ctx, partition, broker.Message{Kind: broker.KindMetrics}); !strings.Contains(fmt.Sprint(err), text) {
+			if err := broker.DriverOf(q).Publish(ctx, partition, broker.Message{Kind: broker.KindMetrics}); !strings.Contains(fmt.Sprint(err), text) {
 				return fmt.Errorf("got %w, want %q", err, text)
 			}
 			return nil

@@ -8,6 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/weir/weir/internal/broker"
 	"github.com/weir/weir/internal/e2e/servers"
 	"github.com/weir/weir/internal/testkit/brokertest"
 	"github.com/weir/weir/otelmetrics/queue"
@@ -20,7 +21,7 @@ func TestAPullThatNobodyAnswersIsRepeatedAndThenAnError(t *testing.T) {
 	q := openTopic(t, connect(t, servers.StartNATS(t, "")), "metrics", natsqueue.WithPartitions(1))
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	subscription, err := q.Driver().Subscribe(ctx, "a", 0)
+	subscription, err := broker.DriverOf(q).Subscribe(ctx, "a", 0)
 	must(t, err)
 	must(t, queue.Forget(ctx, q, "a"))
 	must(t, queue.Publish(ctx, q, "shop", brokertest.Request(t, 7)))

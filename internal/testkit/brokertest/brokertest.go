@@ -53,7 +53,7 @@ func (s *suite) publish(q queue.Queue, values ...int64) {
 
 func (s *suite) subscribe(q queue.Queue, name string, partition int) broker.Subscription {
 	s.Helper()
-	subscription, err := q.Driver().Subscribe(s.Context(), name, partition)
+	subscription, err := broker.DriverOf(q).Subscribe(s.Context(), name, partition)
 	Must(s, err)
 	return subscription
 }

@@ -170,7 +170,7 @@ var contract = map[string]func(*suite){
 		letter := broker.DeadLetter{Subscriber: "a", Partition: 1, Cause: broker.CauseRejected, Reason: `400 "é" <b>`, Kind: broker.KindMetrics}
 		for i := range byte(3) {
 			letter.Data = []byte{i}
-			Must(s, q.Driver().AddDeadLetter(s.Context(), letter))
+			Must(s, broker.DriverOf(q).AddDeadLetter(s.Context(), letter))
 		}
 		letters := s.deadLetters(q)
 		letter.ID, letter.Time = 3, letters[2].Time
@@ -185,8 +185,8 @@ var contract = map[string]func(*suite){
 		m := s.take(subscription)
 		Equal(s, "replayed", m, broker.Message{Kind: broker.KindMetrics, Only: "a", Data: []byte{1}, Sequence: 1, Published: m.Published})
 		for _, id := range []uint64{0, 2, 3, 99, math.MaxUint64} {
-			if replay, discard := queue.Replay(s.Context(), q, id), queue.Discard(s.Context(), q, id); !errors.Is(replay, queue.ErrNoDeadLetter) ||
-				!errors.Is(discard, queue.ErrNoDeadLetter) {
+			if replay, discard := queue.Replay(s.Context(), q, id), queue.Discard(s.Context(), q, id); !errors.Is(replay, broker.ErrNoDeadLetter) ||
+				!errors.Is(discard, broker.ErrNoDeadLetter) {
 				s.Errorf("for ID %d got %v and %v, want ErrNoDeadLetter", id, replay, discard)
 			}
 		}
@@ -196,9 +196,9 @@ var contract = map[string]func(*suite){
 		q := s.open(broker.Shape{Partitions: 1, MaxBytes: smallest}, nil)
 		const added = 30
 		for i := range byte(added) {
-			Must(s, q.Driver().AddDeadLetter(s.Context(), broker.DeadLetter{
+			Must(s, broker.DriverOf(q).AddDeadLetter(s.Context(), broker.DeadLetter{
 				Subscriber: "a", Kind: broker.KindMetrics, Cause: broker.CauseRejected,
-				Reason: strings.Repeat("r", broker.MaxReasonBytes), Data: bytes.Repeat([]byte{i}, q.Driver().MaxMessageBytes()),
+				Reason: strings.Repeat("r", broker.MaxReasonBytes), Data: bytes.Repeat([]byte{i}, broker.DriverOf(q).MaxMessageBytes()),
 			}))
 		}
 		letters := s.deadLetters(q)
@@ -211,7 +211,7 @@ var contract = map[string]func(*suite){
 		q := s.open(broker.Shape{Partitions: 1, MaxBytes: smallest}, nil)
 		const each = 14 // of 4 kB, which nearly fill the topic
 		for i := range byte(each) {
-			Must(s, q.Driver().AddDeadLetter(s.Context(), broker.DeadLetter{
+			Must(s, broker.DriverOf(q).AddDeadLetter(s.Context(), broker.DeadLetter{
 				Subscriber: "a", Kind: broker.KindMetrics, Cause: broker.CauseRejected, Data: bytes.Repeat([]byte{i}, 4000),
 			}))
 		}

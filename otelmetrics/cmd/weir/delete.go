@@ -103,7 +103,7 @@ func (c *deleteCommand) run(ctx context.Context, args []string, stdout, _ io.Wri
 			return err
 		}
 		fmt.Fprintf(stdout, "Published to %d partitions of %s, for samples up to %s.\n",
-			q.Driver().Partitions(), q.Driver().Topic(), published.End.UTC().Format(time.RFC3339Nano))
+			broker.DriverOf(q).Partitions(), broker.DriverOf(q).Topic(), published.End.UTC().Format(time.RFC3339Nano))
 		if c.wait == 0 {
 			return nil
 		}
@@ -146,7 +146,7 @@ func waitForWriters(ctx context.Context, q queue.Queue, timeout time.Duration) e
 // failuresOf returns the reasons of the dead letters, after the given one, that d became.
 func failuresOf(ctx context.Context, q queue.Queue, d queue.Deletion, after uint64) error {
 	var failures []error
-	for letter, err := range q.Driver().DeadLetters(ctx, after+1) {
+	for letter, err := range broker.DriverOf(q).DeadLetters(ctx, after+1) {
 		if err != nil {
 			return err
 		}

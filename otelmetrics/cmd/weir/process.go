@@ -122,7 +122,7 @@ func (c *processCommand) run(ctx context.Context, args []string, _, stderr io.Wr
 		if listener != nil {
 			defer serve(listener, manager, provider, log, fail).Close()
 		}
-		log.Info("processing", "topic", q.Driver().Topic(), "partitions", q.Driver().Partitions(), "writers", slices.Sorted(maps.Keys(writers)))
+		log.Info("processing", "topic", broker.DriverOf(q).Topic(), "partitions", broker.DriverOf(q).Partitions(), "writers", slices.Sorted(maps.Keys(writers)))
 		select {
 		case <-ctx.Done():
 		case <-running.Done():

@@ -14,7 +14,7 @@ type replayRoom struct {
 }
 
 func newReplayRoom(q queue.Queue) *replayRoom {
-	shape := broker.Shape{Partitions: q.Driver().Partitions(), MaxBytes: q.Stats().MaxBytes}
+	shape := broker.Shape{Partitions: broker.DriverOf(q).Partitions(), MaxBytes: q.Stats().MaxBytes}
 	return &replayRoom{queue: q, shape: shape, sizes: map[uint64]int64{}}
 }
 

@@ -16,7 +16,7 @@ func TestAReplayOfMoreThanThePartitionHoldsLosesNothing(t *testing.T) {
 		q, err := boltqueue.Open("q", boltqueue.WithMaxBytes(64<<10))
 		brokertest.Must(t, err)
 		defer q.Close()
-		subscription, err := q.Driver().Subscribe(t.Context(), "a", 0)
+		subscription, err := broker.DriverOf(q).Subscribe(t.Context(), "a", 0)
 		brokertest.Must(t, err)
 		for before(q); q.Stats().Bytes > 0; {
 			d, err := subscription.Next(t.Context())
@@ -30,7 +30,7 @@ func TestAReplayOfMoreThanThePartitionHoldsLosesNothing(t *testing.T) {
 	deliver(func(q queue.Queue) {
 		for i := range byte(letters) {
 			data := append([]byte{i}, make([]byte, 4000)...)
-			brokertest.Must(t, q.Driver().AddDeadLetter(t.Context(), broker.DeadLetter{Subscriber: "a", Kind: broker.KindMetrics, Data: data}))
+			brokertest.Must(t, broker.DriverOf(q).AddDeadLetter(t.Context(), broker.DeadLetter{Subscriber: "a", Kind: broker.KindMetrics, Data: data}))
 		}
 	})
 	weir(t, 1, "dead-letters replay -all -file q", "after 15 of 18", "once these are delivered")

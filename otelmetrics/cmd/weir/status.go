@@ -15,6 +15,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/weir/weir/internal/broker"
 	"github.com/weir/weir/otelmetrics/processor"
 	"github.com/weir/weir/otelmetrics/queue"
 )
@@ -142,7 +143,7 @@ func (c *statusCommand) askQueue(ctx context.Context, q queue.Queue, report *sta
 	if err != nil {
 		return err
 	}
-	report.Topic, report.Usage = q.Driver().Topic(), &usageRow{q.Stats().Bytes, q.Stats().MaxBytes}
+	report.Topic, report.Usage = broker.DriverOf(q).Topic(), &usageRow{q.Stats().Bytes, q.Stats().MaxBytes}
 	for _, p := range positions {
 		row := positionRow{Writer: p.Subscriber, Partition: p.Partition, Position: p.Committed, Backlog: p.Backlog}
 		if !p.Oldest.IsZero() {
@@ -155,7 +156,7 @@ func (c *statusCommand) askQueue(ctx context.Context, q queue.Queue, report *sta
 	}
 	ctx, cancel := context.WithTimeout(ctx, answersTimeout)
 	defer cancel()
-	answers, err := q.Driver().Announced(ctx)
+	answers, err := broker.DriverOf(q).Announced(ctx)
 	for _, answer := range answers {
 		var stats processor.Stats
 		if json.Unmarshal(answer, &stats) == nil {

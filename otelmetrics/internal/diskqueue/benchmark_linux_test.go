@@ -55,7 +55,7 @@ func fill(b *testing.B, dir string, size int) {
 	var publishers sync.WaitGroup
 	for range min(1000, 4<<20/size) {
 		publishers.Go(func() {
-			for q.Stats().Dropped == 0 && q.Driver().Publish(context.Background(), 0, m) == nil { //nolint:revive // the condition does the work
+			for q.Stats().Dropped == 0 && broker.DriverOf(q).Publish(context.Background(), 0, m) == nil { //nolint:revive // the condition does the work
 			}
 		})
 	}

@@ -149,7 +149,7 @@ func TestAFolderThatCannotBeReadForAWhileLosesNothing(t *testing.T) {
 			disk.Forbidden.Store(atStart)
 			q := open(t, dir, diskqueue.Options{Resilient: true, OpenFile: disk.Open})
 			if disk.Forbidden.Store(true); !atStart {
-				subscription, err := q.Driver().Subscribe(t.Context(), "otlp", 0)
+				subscription, err := broker.DriverOf(q).Subscribe(t.Context(), "otlp", 0)
 				must(t, err)
 				_, err = subscription.Next(t.Context())
 				wantError(t, err, "permission denied")
@@ -175,7 +175,7 @@ func TestMemoryIsBoundedWhileTheDiskTakesNothing(t *testing.T) {
 		q := open(t, dir, diskqueue.Options{Resilient: true, OpenFile: disk.Open})
 		publish(t, q, message(100, 10))
 		resume := disk.Stall()
-		must(t, q.Driver().AddDeadLetter(t.Context(), broker.DeadLetter{Data: make([]byte, 2<<20)}))
+		must(t, broker.DriverOf(q).AddDeadLetter(t.Context(), broker.DeadLetter{Data: make([]byte, 2<<20)}))
 		start := time.Now()
 		publish(t, q, messages(12, 3<<20)...)
 		brokertest.Equal(t, "time waited once the stall is known", time.Since(start), 0)
@@ -201,14 +201,14 @@ func TestAPlainQueueRefusesWhatTheDiskDoesNotTakeAndStillDelivers(t *testing.T) 
 		disk.Full.Store(true)
 		q := open(t, dir, diskqueue.Options{OpenFile: disk.Open})
 		refused := broker.Message{Data: message(99, 5000)}
-		wantError(t, q.Driver().Publish(t.Context(), 0, refused), "boltqueue: ", "no space left")
+		wantError(t, broker.DriverOf(q).Publish(t.Context(), 0, refused), "boltqueue: ", "no space left")
 		brokertest.Equal(t, "messages", drain(t, q), []int64{2, 3})
 
 		disk.Full.Store(false)
 		resume := disk.Stall()
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		if err := q.Driver().Publish(ctx, 0, refused); !errors.Is(err, context.DeadlineExceeded) {
+		if err := broker.DriverOf(q).Publish(ctx, 0, refused); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("got %v, want the deadline", err)
 		}
 		resume()

@@ -44,13 +44,13 @@ func messages(n int, sizes ...int) (all [][]byte) {
 func publish(t testing.TB, q *diskqueue.Queue, all ...[]byte) {
 	t.Helper()
 	for _, data := range all {
-		must(t, q.Driver().Publish(context.Background(), 0, broker.Message{Kind: broker.KindMetrics, Data: data}))
+		must(t, broker.DriverOf(q).Publish(context.Background(), 0, broker.Message{Kind: broker.KindMetrics, Data: data}))
 	}
 }
 
 func backlog(t testing.TB, q *diskqueue.Queue) uint64 {
 	t.Helper()
-	positions, err := q.Driver().Positions(context.Background())
+	positions, err := broker.DriverOf(q).Positions(context.Background())
 	must(t, err)
 	for _, p := range positions {
 		if p.Subscriber == "otlp" {
@@ -66,7 +66,7 @@ func drain(t testing.TB, q *diskqueue.Queue) (numbers []int64) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
 	defer cancel()
-	subscription, err := q.Driver().Subscribe(ctx, "otlp", 0)
+	subscription, err := broker.DriverOf(q).Subscribe(ctx, "otlp", 0)
 	must(t, err)
 	for backlog(t, q) > 0 {
 		d, err := subscription.Next(ctx)

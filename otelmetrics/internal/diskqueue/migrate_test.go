@@ -113,7 +113,7 @@ func TestALookMigratesNothing(t *testing.T) {
 	dir := old.Write(t)
 	q := open(t, dir, diskqueue.Options{ReadOnly: true})
 	brokertest.Equal(t, "backlog", backlog(t, q), 3)
-	wantError(t, q.Driver().Forget(t.Context(), "otlp"), "reading only")
+	wantError(t, broker.DriverOf(q).Forget(t.Context(), "otlp"), "reading only")
 	must(t, q.Close())
 	brokertest.Equal(t, "untouched", disktest.ReadFolder(dir).Equal(old), true)
 }

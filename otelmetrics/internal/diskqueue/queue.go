@@ -39,6 +39,7 @@ type Options struct {
 
 // Queue is a [queue.Queue] on a local disk.
 type Queue struct {
+	broker.Handle
 	path        string // as the user gave it
 	options     Options
 	started     time.Time
@@ -89,6 +90,7 @@ func Open(ctx context.Context, path string, o Options) (*Queue, error) {
 		wake: make(chan struct{}, 1), stopping: make(chan struct{}), changed: make(chan struct{}),
 		turns: map[reader]chan struct{}{}, committing: map[reader]time.Time{},
 	}
+	q.Handle = broker.NewHandle(driver{q})
 	if q.options.OpenFile == nil {
 		q.options.OpenFile = OpenFile
 	}
@@ -192,9 +194,6 @@ func (q *Queue) Shutdown(ctx context.Context) error {
 	}
 	return nil // any other failure costs a repeated delivery at most, and was reported
 }
-
-// Driver is for Weir's own packages.
-func (q *Queue) Driver() broker.Driver { return driver{q} }
 
 // Stats returns a snapshot.
 func (q *Queue) Stats() queue.Stats {

@@ -16,9 +16,12 @@ const ScopeName = diskqueue.ScopeName
 
 // Queue is a [queue.Queue] on a local disk.
 type Queue struct {
+	handle
 	disk    *diskqueue.Queue
 	closing sync.Once
 }
+
+type handle = broker.Handle
 
 var _ queue.Queue = (*Queue)(nil)
 
@@ -41,7 +44,7 @@ func Open(path string, opts ...Option) (*Queue, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Queue{disk: disk}, nil
+	return &Queue{handle: disk.Handle, disk: disk}, nil
 }
 
 // Stats returns a snapshot.
@@ -53,6 +56,3 @@ func (q *Queue) Close() (err error) {
 	q.closing.Do(func() { err = q.disk.Close() }) // a second caller waits for the first
 	return err
 }
-
-// Driver is for Weir's own packages.
-func (q *Queue) Driver() broker.Driver { return q.disk.Driver() }

@@ -144,7 +144,7 @@ func TestDamageToAnyPageOfFormat1IsRefusedOrHarmless(t *testing.T) {
 			brokertest.Equal(t, "untouched", bytes.Equal(read(t, path), content), true)
 			continue
 		}
-		subscription, err := q.Driver().Subscribe(t.Context(), "otlp", 0)
+		subscription, err := broker.DriverOf(q).Subscribe(t.Context(), "otlp", 0)
 		must(t, err)
 		for i := range int64(12) {
 			d, err := subscription.Next(t.Context())
@@ -169,7 +169,7 @@ func TestTheFilesStayNearTheLimit(t *testing.T) {
 	defer q.Close()
 	random := rand.New(rand.NewPCG(3, 4))
 	for range 200 {
-		must(t, q.Driver().Publish(t.Context(), 0, broker.Message{Kind: broker.KindMetrics, Data: make([]byte, random.IntN(100_000))}))
+		must(t, broker.DriverOf(q).Publish(t.Context(), 0, broker.Message{Kind: broker.KindMetrics, Data: make([]byte, random.IntN(100_000))}))
 		if held := q.Stats().Bytes; held > limit {
 			t.Fatalf("holds %d bytes", held)
 		}
@@ -185,7 +185,7 @@ func TestALowerLimitDropsAndCountsAtTheNextPublication(t *testing.T) {
 		q, err := boltqueue.Open(path, boltqueue.WithMaxBytes(limit))
 		must(t, err)
 		for range messages {
-			must(t, q.Driver().Publish(t.Context(), 0, broker.Message{Kind: broker.KindMetrics, Data: make([]byte, 3000)}))
+			must(t, broker.DriverOf(q).Publish(t.Context(), 0, broker.Message{Kind: broker.KindMetrics, Data: make([]byte, 3000)}))
 		}
 		must(t, q.Close())
 		return q

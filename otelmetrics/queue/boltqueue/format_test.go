@@ -45,7 +45,7 @@ func checkFixture(t *testing.T, path string) {
 	q, err := boltqueue.Open(path)
 	must(t, err)
 	defer q.Close()
-	ctx, driver := t.Context(), q.Driver()
+	ctx, driver := t.Context(), broker.DriverOf(q)
 	at := func(second int) time.Time { return time.Date(2000, 1, 1, 0, 0, second, 0, time.UTC) }
 
 	brokertest.Equal(t, "topic", driver.Topic(), "fixture")

@@ -21,9 +21,12 @@ const ScopeName = "github.com/weir/weir/otelmetrics/queue/natsqueue"
 
 // Queue is a [queue.Queue] on JetStream.
 type Queue struct {
+	handle
 	topic *topic
 	close func()
 }
+
+type handle = broker.Handle
 
 var _ queue.Queue = (*Queue)(nil)
 
@@ -72,7 +75,7 @@ func Open(ctx context.Context, conn *nats.Conn, topicName string, opts ...Option
 	stopMetrics := broker.ObserveQueue(c.Config, ScopeName, topicName, t.snapshot)
 	var maintaining sync.WaitGroup
 	maintaining.Go(t.keepMaintained)
-	return &Queue{topic: t, close: sync.OnceFunc(func() {
+	return &Queue{handle: broker.NewHandle(t), topic: t, close: sync.OnceFunc(func() {
 		end()
 		maintaining.Wait()
 		stopMetrics()
@@ -87,9 +90,6 @@ func (q *Queue) Close() error {
 	q.close()
 	return nil
 }
-
-// Driver is for Weir's own packages.
-func (q *Queue) Driver() broker.Driver { return q.topic }
 
 // topic is the broker.Driver.
 type topic struct {
