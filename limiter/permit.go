@@ -6,7 +6,7 @@ import (
 	"math/bits"
 	"time"
 
-	"go.opentelemetry.io/otel"
+	"github.com/weir/weir/internal/report"
 )
 
 // Permit is bytes held from a [Limiter]. Copies of it are the same permit, and
@@ -39,7 +39,7 @@ func (p Permit) Resize(n int64) {
 		return
 	}
 	if n < 0 {
-		otel.Handle(fmt.Errorf("limiter: cannot resize a permit to %d bytes: the size is negative", n))
+		report.Handle(fmt.Errorf("limiter: cannot resize a permit to %d bytes: the size is negative", n))
 		return
 	}
 	l.lock()

@@ -10,10 +10,10 @@ import (
 	"slices"
 	"time"
 
-	"go.opentelemetry.io/otel"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 
 	"github.com/weir/weir/internal/otlp"
+	"github.com/weir/weir/internal/report"
 	"github.com/weir/weir/otelmetrics/internal/push"
 )
 
@@ -127,7 +127,7 @@ func (c *config) reportUnusedOTLP() {
 		unused = "an OTLP option"
 	}
 	if unused != "" && len(c.exporters) == 0 {
-		otel.Handle(fmt.Errorf("otelmetrics: %s is set, but metrics are not pushed: "+
+		report.Handle(fmt.Errorf("otelmetrics: %s is set, but metrics are not pushed: "+
 			"set OTEL_EXPORTER_OTLP_ENDPOINT, or say what you want in OTEL_METRICS_EXPORTER", unused))
 	}
 }

@@ -6,9 +6,9 @@ import (
 	"sync"
 
 	"go.opentelemetry.io/contrib/instrumentation/runtime"
-	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/metric"
 
+	"github.com/weir/weir/internal/report"
 	"github.com/weir/weir/otelmetrics/internal/runtimestats"
 )
 
@@ -19,13 +19,13 @@ func (p *Provider) startRuntimeMetrics() {
 	var registrations []metric.Registration
 	contrib := runtime.Start(runtime.WithMeterProvider(notingProvider{p, &registrations}))
 	if err := errors.Join(contrib, runtimestats.Start(p, p.registry)); err != nil {
-		otel.Handle(fmt.Errorf("otelmetrics: runtime metrics: %w", err))
+		report.Handle(fmt.Errorf("otelmetrics: runtime metrics: %w", err))
 	}
 	p.runtimeDuplicates = runtimestats.NewDuplicates()
 	p.yieldRuntime = sync.OnceFunc(func() {
 		for _, registration := range registrations {
 			if err := registration.Unregister(); err != nil {
-				otel.Handle(err)
+				report.Handle(err)
 			}
 		}
 	})

@@ -11,12 +11,12 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/otlptranslator"
-	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/resource"
 
 	"github.com/weir/weir/internal/attrs"
 	"github.com/weir/weir/internal/env"
+	"github.com/weir/weir/internal/report"
 	"github.com/weir/weir/otelmetrics/internal/scrape/exposition"
 )
 
@@ -135,7 +135,7 @@ func (c *config) chooseListener(names []string) error {
 			Value: net.JoinHostPort(cmp.Or(strings.Trim(host.Value, "[]"), "localhost"), cmp.Or(port.Value, "9464")),
 		}
 	case len(names) == 0 && cmp.Or(port, host).IsSet():
-		otel.Handle(fmt.Errorf("otelmetrics: %s has no effect without OTEL_METRICS_EXPORTER=prometheus", cmp.Or(port, host).Name))
+		report.Handle(fmt.Errorf("otelmetrics: %s has no effect without OTEL_METRICS_EXPORTER=prometheus", cmp.Or(port, host).Name))
 	}
 	return nil
 }

@@ -8,16 +8,16 @@ import (
 	"strings"
 	"sync"
 
-	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/sdk/resource"
 
 	"github.com/weir/weir/internal/env"
+	"github.com/weir/weir/internal/report"
 )
 
 // reportConfigFile speaks up, since an SDK that does read the file ignores every other variable.
 func reportConfigFile(source env.Source) {
 	if file := source.First("OTEL_CONFIG_FILE", "OTEL_EXPERIMENTAL_CONFIG_FILE"); file.IsSet() {
-		otel.Handle(fmt.Errorf("otelmetrics: %s is set, but the file is not read: use options or the other OTEL_* variables", file.Name))
+		report.Handle(fmt.Errorf("otelmetrics: %s is set, but the file is not read: use options or the other OTEL_* variables", file.Name))
 	}
 }
 

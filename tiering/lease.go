@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"go.opentelemetry.io/otel"
+	"github.com/weir/weir/internal/report"
 )
 
 // lastToken is shared by all managers, so tokens keep rising when one manager replaces another.
@@ -110,7 +110,7 @@ func (m *Manager) notification(j *job, r Result) func() {
 		defer close(done)
 		defer func() {
 			if cause := recover(); cause != nil {
-				otel.Handle(fmt.Errorf("tiering: the WithOnSuccess function panicked on table %q: %v\n%s", table.Name, cause, debug.Stack()))
+				report.Handle(fmt.Errorf("tiering: the WithOnSuccess function panicked on table %q: %v\n%s", table.Name, cause, debug.Stack()))
 			}
 		}()
 		if previous != nil {

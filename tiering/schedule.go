@@ -6,7 +6,7 @@ import (
 	"runtime"
 	"time"
 
-	"go.opentelemetry.io/otel"
+	"github.com/weir/weir/internal/report"
 )
 
 const (
@@ -126,7 +126,7 @@ func (m *Manager) unlock() {
 	for _, round := range ended {
 		m.metrics.instruments.count(round.ending)
 		if round.outcome != succeeded {
-			otel.Handle(fmt.Errorf("tiering: manager %q: a round of table %q failed: %q", m.name, round.table, round.cause))
+			report.Handle(fmt.Errorf("tiering: manager %q: a round of table %q failed: %q", m.name, round.table, round.cause))
 		}
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v7"
-	"go.opentelemetry.io/otel"
 
 	"github.com/weir/weir/internal/component"
 	"github.com/weir/weir/internal/report"
@@ -143,7 +142,7 @@ func (w *worker) call(ctx context.Context, lease Lease) (result Result, crashed 
 		defer func() {
 			if cause := recover(); cause != nil {
 				err = fmt.Errorf("panic: %v", cause)
-				otel.Handle(fmt.Errorf("tiering: a round of table %q: %w\n%s", lease.Table, err, debug.Stack()))
+				report.Handle(fmt.Errorf("tiering: a round of table %q: %w\n%s", lease.Table, err, debug.Stack()))
 			}
 		}()
 		crashed, err = true, errors.New("the tier function called runtime.Goexit")
@@ -178,7 +177,7 @@ func (w *worker) deliver(ctx context.Context, h *heartbeat, send func(context.Co
 		w.outages.Reset()
 	case errors.Is(err, ErrUnknownTable), errors.Is(err, ErrClosed): // somebody removed the table or closed the manager on purpose
 	default:
-		otel.Handle(fmt.Errorf("tiering: the outcome of a round of table %q was not accepted: %w", h.lease.Table, backoff.AsRetryError(err).LastErr))
+		report.Handle(fmt.Errorf("tiering: the outcome of a round of table %q was not accepted: %w", h.lease.Table, backoff.AsRetryError(err).LastErr))
 	}
 }
 

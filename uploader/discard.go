@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"go.opentelemetry.io/otel"
+	"github.com/weir/weir/internal/report"
 )
 
 // discard queues the removal of a stored batch whose items were told that it
@@ -28,7 +28,7 @@ func (u *Uploader) runDiscard(sink Discarder, id string) {
 	defer cancel()
 	guard(func() error { return sink.Discard(ctx, id) }, func(err error) {
 		if err != nil {
-			otel.Handle(fmt.Errorf("uploader: %q could not discard batch %s, which is stored but was given up: %w", u.name, id, err))
+			report.Handle(fmt.Errorf("uploader: %q could not discard batch %s, which is stored but was given up: %w", u.name, id, err))
 		}
 		u.mu.Lock()
 		defer u.mu.Unlock()

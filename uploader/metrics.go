@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 
+	"github.com/weir/weir/internal/report"
 	"github.com/weir/weir/otelmetrics/instrument"
 	"github.com/weir/weir/semconv"
 )
@@ -239,7 +239,7 @@ func (m *Metrics) set(g *instrument.Gauge, what string, v int64) {
 
 func (m *Metrics) valid(what string, v float64) bool {
 	if v < 0 && !m.negativeReported.Swap(true) {
-		otel.Handle(fmt.Errorf("uploader: %q left out a negative %s: %v", m.name, what, v))
+		report.Handle(fmt.Errorf("uploader: %q left out a negative %s: %v", m.name, what, v))
 	}
 	return v >= 0
 }

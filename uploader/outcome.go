@@ -3,7 +3,7 @@ package uploader
 import (
 	"fmt"
 
-	"go.opentelemetry.io/otel"
+	"github.com/weir/weir/internal/report"
 )
 
 // conclude takes a worker's result for b, and settles whatever can now be settled.
@@ -114,6 +114,6 @@ func (u *Uploader) reportFailure(err error) {
 	u.reported = reported
 	go func() { // not on the worker: the handler may write to a log that this uploader ships
 		defer close(reported)
-		otel.Handle(err)
+		report.Handle(err)
 	}()
 }

@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/otel/metric/noop"
 
 	"github.com/weir/weir/internal/component"
+	"github.com/weir/weir/internal/report"
 	"github.com/weir/weir/otelmetrics/instrument"
 	"github.com/weir/weir/semconv"
 )
@@ -66,7 +67,7 @@ type binding struct {
 
 func (b *binding) close() {
 	if err := b.scope.Close(); err != nil {
-		otel.Handle(err)
+		report.Handle(err)
 	}
 }
 

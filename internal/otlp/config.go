@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"go.opentelemetry.io/otel"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 
 	"github.com/weir/weir/internal/env"
+	"github.com/weir/weir/internal/report"
 )
 
 // Options are settings made in code. Each one that is set wins over its variable.
@@ -113,7 +113,7 @@ func overHTTP(o Options, e endpoint, endpointName string) (bool, error) {
 	case protocol == "":
 		return e.wantsHTTP(), nil
 	case protocol == "http/json":
-		otel.Handle(fmt.Errorf("%s is http/json, but metrics are sent as http/protobuf, which receivers take on the same port", setting.Name))
+		report.Handle(fmt.Errorf("%s is http/json, but metrics are sent as http/protobuf, which receivers take on the same port", setting.Name))
 	case protocol == "grpc" && (e.path != "" || e.query != ""):
 		return false, fmt.Errorf("%s: the endpoint has a path, which gRPC cannot use: remove it, or set %s to http/protobuf",
 			endpointName, setting.Name)

@@ -9,9 +9,8 @@ import (
 	"os"
 	"sync/atomic"
 
-	"go.opentelemetry.io/otel"
-
 	"github.com/weir/weir/internal/env"
+	"github.com/weir/weir/internal/report"
 )
 
 // security returns the TLS settings, or nil for plain text.
@@ -30,7 +29,7 @@ func security(o Options, e endpoint, endpointName string) (*tls.Config, error) {
 	switch {
 	case e.scheme == "https":
 		if insecure {
-			otel.Handle(fmt.Errorf("%s is not applied: an https endpoint always uses TLS", insecureSetting.Name))
+			report.Handle(fmt.Errorf("%s is not applied: an https endpoint always uses TLS", insecureSetting.Name))
 		}
 	case e.scheme == "http" || insecure && o.TLS == nil:
 		if config == nil {
@@ -38,7 +37,7 @@ func security(o Options, e endpoint, endpointName string) (*tls.Config, error) {
 		}
 		conflict := fmt.Errorf("%s is set, but the endpoint of %s is plain text: write it with https://", from, endpointName)
 		if o.Endpoint.IsSet() && o.TLS == nil {
-			otel.Handle(conflict) // the option wins, and the variable may be meant for traces
+			report.Handle(conflict) // the option wins, and the variable may be meant for traces
 			return nil, nil
 		}
 		return nil, conflict

@@ -1,7 +1,10 @@
-// Package report passes errors to otel.Handle from places that must not wait for it.
+// Package report is the one way by which Weir's background errors reach the program.
 package report
 
 import (
+	"log/slog"
+	"reflect"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -18,7 +21,10 @@ const (
 // stuck counts the calls of the handler that are no longer waited for.
 var stuck atomic.Int64
 
-// Handle returns once the handler has, or has taken too long. A handler may write
+// Handle passes err to OpenTelemetry's error handler if the program has set one, and
+// otherwise logs it to slog's default logger at level Error.
+//
+// It returns once the handler has, or has taken too long. A handler may write
 // to a full pipe, or make an instrument and so need the lock of a collection that
 // reports: neither may stop that collection. While the handler is stuck Handle hardly
 // waits, and past a bound it drops the error.
@@ -35,7 +41,11 @@ func Handle(err error) {
 				stuck.Add(-1)
 			}
 		}()
-		otel.Handle(err)
+		if handler := otel.GetErrorHandler(); isDefault(handler) {
+			slog.Error(err.Error())
+		} else {
+			handler.Handle(err)
+		}
 	}()
 	wait := patience
 	if backlog > 0 {
@@ -48,4 +58,11 @@ func Handle(err error) {
 	if !settled.Swap(true) {
 		stuck.Add(1)
 	}
+}
+
+// isDefault recognises OpenTelemetry's own handler, which logs at slog's level Info and so
+// is silent in a program that logs only warnings. Its type is internal and cannot be named.
+func isDefault(handler otel.ErrorHandler) bool {
+	t := reflect.TypeOf(handler)
+	return t == nil || t.Kind() == reflect.Pointer && strings.HasPrefix(t.Elem().PkgPath(), "go.opentelemetry.io/otel/internal/")
 }

@@ -10,8 +10,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+
+	"github.com/weir/weir/internal/report"
 )
 
 // collectTimeout is well over the 2 s that Weir's provider waits for callbacks.
@@ -117,7 +118,7 @@ func (m *Monitor) evaluate(ctx context.Context) {
 		// The page may be open to more people than the log, so it does not get the cause.
 		m.status.Store(last.outdated("Collecting the metrics fails. The cause is in the log."))
 		if last.Error == "" {
-			otel.Handle(fmt.Errorf("health: collecting the metrics: %w", err))
+			report.Handle(fmt.Errorf("health: collecting the metrics: %w", err))
 		}
 		return
 	}
@@ -171,7 +172,7 @@ func (m *Monitor) notify(ctx context.Context, onChange func([]Alert)) {
 	call := func(alerts []shownAlert) {
 		defer func() {
 			if p := recover(); p != nil {
-				otel.Handle(fmt.Errorf("health: the function given to WithOnChange panicked: %v", p))
+				report.Handle(fmt.Errorf("health: the function given to WithOnChange panicked: %v", p))
 			}
 		}()
 		onChange(copyAlerts(alerts))

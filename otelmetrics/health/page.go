@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"go.opentelemetry.io/otel"
+	"github.com/weir/weir/internal/report"
 )
 
 // state sums a status up. While alerts fire it is the worst severity.
@@ -109,7 +109,7 @@ func (m *Monitor) serve(w http.ResponseWriter, r *http.Request) {
 	// Marshal escapes <, > and &, so the JSON cannot end the element that it is put in.
 	body, err := m.status.Load().encoded()
 	if err != nil {
-		otel.Handle(fmt.Errorf("health: encoding the status: %w", err))
+		report.Handle(fmt.Errorf("health: encoding the status: %w", err))
 		http.Error(w, "the status could not be encoded", http.StatusInternalServerError)
 		return
 	}

@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/metric"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
@@ -17,6 +16,7 @@ import (
 	"github.com/weir/weir/internal/broker"
 	"github.com/weir/weir/internal/component"
 	"github.com/weir/weir/internal/env"
+	"github.com/weir/weir/internal/report"
 	"github.com/weir/weir/otelmetrics/internal/diskqueue"
 	"github.com/weir/weir/otelmetrics/processor"
 	"github.com/weir/weir/otelmetrics/queue"
@@ -107,7 +107,7 @@ func (e *Exporter) reportOtherWriters(ctx context.Context) {
 	positions, _ := queue.Positions(ctx, e.queue) // the manager reports a queue that cannot be read
 	for _, p := range positions {
 		if p.Subscriber != writerName && p.Partition == 0 {
-			otel.Handle(fmt.Errorf("spool: %s also keeps every export for writer %s, and will fill up: stop the service and run \"weir forget -file %[1]s %[2]s\"",
+			report.Handle(fmt.Errorf("spool: %s also keeps every export for writer %s, and will fill up: stop the service and run \"weir forget -file %[1]s %[2]s\"",
 				e.dir, p.Subscriber))
 		}
 	}
@@ -208,7 +208,7 @@ func (e *Exporter) stop(ctx context.Context) error {
 	if ctx.Err() != nil {
 		return errors.Join(err, undelivered)
 	}
-	otel.Handle(describe(undelivered))
+	report.Handle(describe(undelivered))
 	return err
 }
 

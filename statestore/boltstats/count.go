@@ -7,7 +7,8 @@ import (
 	"sync/atomic"
 
 	"go.etcd.io/bbolt"
-	"go.opentelemetry.io/otel"
+
+	"github.com/weir/weir/internal/report"
 )
 
 // stepsPerTx bounds how long a count holds a transaction. Bucket.Stats is
@@ -66,7 +67,7 @@ func (s countingSource) count(ctx context.Context, b *bucket) (int64, error) {
 		}
 		if missing {
 			if b.reportedMissing.CompareAndSwap(false, true) {
-				otel.Handle(fmt.Errorf("boltstats: %s has no bucket %q, so it counts as empty", s.path, b.path))
+				report.Handle(fmt.Errorf("boltstats: %s has no bucket %q, so it counts as empty", s.path, b.path))
 			}
 			return 0, nil
 		}

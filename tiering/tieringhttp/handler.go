@@ -12,9 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"go.opentelemetry.io/otel"
-
 	"github.com/weir/weir/internal/component"
+	"github.com/weir/weir/internal/report"
 	"github.com/weir/weir/tiering"
 )
 
@@ -186,7 +185,7 @@ func (h *handler) handBack(ctx context.Context, l tiering.Lease) {
 	defer cancel()
 	err := h.coordinator.Release(ctx, l)
 	if err != nil && !errors.Is(err, tiering.ErrFenced) && !errors.Is(err, tiering.ErrUnknownTable) && !errors.Is(err, tiering.ErrClosed) {
-		otel.Handle(fmt.Errorf("tieringhttp: releasing an undelivered lease of table %q: %w", l.Table, err))
+		report.Handle(fmt.Errorf("tieringhttp: releasing an undelivered lease of table %q: %w", l.Table, err))
 	}
 }
 

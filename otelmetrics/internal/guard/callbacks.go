@@ -9,7 +9,6 @@ import (
 	"slices"
 	"sync"
 
-	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/metric/embedded"
 
@@ -130,7 +129,7 @@ func Observable[I metric.Observable, Option any, F userCallback, Config interfac
 		}
 		what := fmt.Sprintf("the callback of %q in scope %s", name, m.Scope)
 		if _, err := m.register(what, observing(instrument, f), instrument); err != nil {
-			otel.Handle(err)
+			report.Handle(err)
 		}
 	}
 	return instrument, err

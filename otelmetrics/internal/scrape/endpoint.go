@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"go.opentelemetry.io/otel"
 
 	"github.com/weir/weir/internal/env"
+	"github.com/weir/weir/internal/report"
 	"github.com/weir/weir/otelmetrics/internal/guard"
 	"github.com/weir/weir/otelmetrics/internal/scrape/exposition"
 )
@@ -126,7 +126,7 @@ func (s *Endpoint) Start() {
 	go func() {
 		defer close(s.stopped)
 		if err := s.server.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
-			otel.Handle(fmt.Errorf("otelmetrics: the Prometheus listener stopped: %w", err))
+			report.Handle(fmt.Errorf("otelmetrics: the Prometheus listener stopped: %w", err))
 		}
 	}()
 }
