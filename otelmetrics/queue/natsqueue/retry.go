@@ -64,13 +64,13 @@ func isFinal(err error) bool {
 		case jetstream.JSErrCodeJetStreamNotEnabledForAccount, codeInsufficientResources, codeStorageExceeded, codeReplicasNotSupported:
 			return true
 		default:
-			return api.Code < http.StatusInternalServerError
+			return api.Code < http.StatusInternalServerError && api.Code != http.StatusTooManyRequests && api.Code != http.StatusRequestTimeout
 		}
 	}
 	return errors.Is(err, nats.ErrConnectionClosed) || errors.Is(err, nats.ErrMaxPayload)
 }
 
-// retry repeats an attempt through an election, a reconnection or the loss of a stream.
+// retry repeats an attempt through an election, a reconnection, an overload or the loss of a stream.
 func (t *topic) retry(ctx context.Context, attempt func(context.Context) error) error {
 	if _, ok := ctx.Deadline(); !ok {
 		var cancel context.CancelFunc
