@@ -307,10 +307,13 @@ func (c *crash) excuse(name string, files disktest.Folder, from, to int) {
 	if !isSegment && name != broker.SpoolFile {
 		return
 	}
-	before := 4 + len(`{"time":"2026-01-01T00:00:00Z","kind":"metrics.v1"}`+"\n")
-	if isSegment {
-		before = 32 + len(`{"kind":"metrics.v1"}`+"\n")
+	if !isSegment { // a damaged file of format 1 is set aside, with the records that its index no longer leads to
+		for value := c.deliveredBefore + 1; value <= c.lastOfFormat1 && wasMigrating; value++ {
+			c.excused[value], c.countsAll = true, false
+		}
+		return
 	}
+	before := 32 + len(`{"kind":"metrics.v1"}`+"\n")
 	lastEnd := 0
 	for value, request := range c.requests {
 		for start := 0; ; start += len(request) {
@@ -323,7 +326,7 @@ func (c *crash) excuse(name string, files disktest.Folder, from, to int) {
 			c.excused[value] = c.excused[value] || start-before < to && from < start+len(request)
 		}
 	}
-	if c.service == nil || !isSegment || to <= lastEnd {
+	if c.service == nil || to <= lastEnd {
 		return
 	}
 	// The damage reaches the end of the file, to which the service may have added since it was read.
@@ -350,7 +353,6 @@ func (c *crash) check() {
 			c.Errorf("%d arrived, but was never exported", value)
 		case arrived[value] || value <= c.deliveredBefore:
 			c.totals["exports repeated"]++
-		case value <= c.lastOfFormat1 && c.excused[value]: // a later salvage may find a spare copy that bbolt left
 		case value < newest:
 			c.Errorf("%d arrived after %d", value, newest)
 		}

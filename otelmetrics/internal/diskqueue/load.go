@@ -93,7 +93,7 @@ func (f *folder) readFormat1(o Options, otherFiles bool) (format1.File, error) {
 	if err != nil {
 		return format1.File{}, err
 	}
-	old := format1.Read(watchedReader{f}, info.Size(), o.Resilient)
+	old := format1.Read(watchedReader{f}, info.Size())
 	switch {
 	case old.Format > format:
 		return old, refusal{fmt.Errorf("it has format %d, and this version of Weir reads up to format %d: use a newer version", old.Format, format)}

@@ -82,7 +82,7 @@ func (f *folder) writeMarker() error {
 	})
 }
 
-// copyAside keeps up to limit bytes of the damaged file for a look, if the disk has room. Its sound records are already safe.
+// copyAside keeps up to limit bytes of the damaged file, if the disk has room. The records that could be read are already safe.
 func (f *folder) copyAside(limit int64) {
 	f.keepCopy = false
 	err := f.use(f.path+damagedSuffix, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, func(file File) error {

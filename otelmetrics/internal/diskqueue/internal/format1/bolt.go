@@ -38,8 +38,6 @@ type boltFile struct {
 	reader io.ReaderAt
 	size   int64
 	meta
-	// metaDamaged says that one of the two meta pages is unsound, so the last transaction may be missing.
-	metaDamaged bool
 	// taken has the pages that are free or were already read. A sound tree leads to neither.
 	taken map[uint64]bool
 	// allowance is the number of bytes left to read. It ends a walk through elements that overlap.
@@ -81,7 +79,6 @@ func openBolt(r io.ReaderAt, size int64) (*boltFile, error) {
 	default:
 		f.meta = first
 	}
-	f.metaDamaged = !firstSound || !secondSound
 	f.takeFreePages()
 	return f, nil
 }

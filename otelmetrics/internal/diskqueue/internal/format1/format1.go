@@ -78,26 +78,17 @@ type Record struct {
 	Sequence     uint64
 	Offset, Size int64
 	Time         int64 // in Unix nanoseconds
-	checksum     uint32
 }
 
-// Read checks the whole file, and leaves out what is damaged. With salvage it also
-// searches for sound records that damage has cut off from the file's index.
-func Read(r io.ReaderAt, size int64, salvage bool) File {
+// Read checks the whole file, and leaves out the records that are damaged or that its index no longer leads to.
+func Read(r io.ReaderAt, size int64) File {
 	var file File
 	logs := file.readIndex(r, size)
 	if file.Format > 1 {
 		return File{Format: file.Format}
 	}
 	for _, l := range logs {
-		file.Damage = cmp.Or(file.Damage, l.indexDamage, l.otherDamage)
-	}
-	if salvage && (file.Damage != nil || len(logs) > 0 && logs[0].outdated) {
-		file.Damage = cmp.Or(file.Damage, errors.New("a meta page is unsound"))
-		logs = salvageLogs(r, size, logs)
-	}
-	for _, l := range logs {
-		file.Logs, file.Lost = append(file.Logs, l.Log), file.Lost+l.lost
+		file.Logs, file.Lost, file.Damage = append(file.Logs, l.Log), file.Lost+l.lost, cmp.Or(file.Damage, l.damage)
 	}
 	return file
 }
@@ -105,13 +96,8 @@ func Read(r io.ReaderAt, size int64, salvage bool) File {
 // indexedLog is a log as far as the file's index leads to it.
 type indexedLog struct {
 	Log
-	// bytes is the stored size of the log, or -1 if that is unknown.
-	bytes int64
-	lost  int64
-	// After indexDamage, sound records may be missing from Records. After otherDamage none is.
-	indexDamage, otherDamage error
-	// outdated says that the index may be that of the last transaction but one.
-	outdated bool
+	lost   int64
+	damage error
 }
 
 func (file *File) readIndex(r io.ReaderAt, size int64) (logs []*indexedLog) {
@@ -172,15 +158,10 @@ func (file *File) readSettings(f *boltFile, buckets map[string]value) error {
 }
 
 func (f *boltFile) readLog(name string, buckets map[string]value, gapless bool) *indexedLog {
-	l := &indexedLog{Log: Log{Positions: map[string]uint64{}}, bytes: -1, outdated: f.metaDamaged}
+	l := &indexedLog{Log: Log{Positions: map[string]uint64{}}}
 	keys, err := f.children(buckets[name])
 	size, sizeErr := f.unsealNumber(keys["bytes"])
-	if sizeErr == nil && size <= math.MaxInt64 {
-		l.bytes = int64(size)
-	}
-	if err = cmp.Or(err, sizeErr, f.readRecords(l, keys["records"], gapless)); err != nil {
-		l.indexDamage = fmt.Errorf("%s: %w", name, err)
-	}
+	damage := cmp.Or(err, sizeErr, f.readRecords(l, keys["records"], size, gapless))
 	positions, err := f.children(keys["positions"])
 	for subscriber, v := range positions {
 		n, sealErr := f.unsealNumber(v)
@@ -193,63 +174,64 @@ func (f *boltFile) readLog(name string, buckets map[string]value, gapless bool) 
 		}
 		l.Positions[subscriber] = n
 	}
-	if err = cmp.Or(l.otherDamage, err); err != nil {
-		l.otherDamage = fmt.Errorf("%s: %w", name, err)
+	if damage = cmp.Or(damage, err); damage != nil {
+		l.damage = fmt.Errorf("%s: %w", name, damage)
 	}
 	return l
 }
 
-func (f *boltFile) readRecords(l *indexedLog, records value, gapless bool) (damage error) {
+// readRecords checks the records against storedSize, which is what <log>/bytes says of them.
+func (f *boltFile) readRecords(l *indexedLog, records value, storedSize uint64, gapless bool) (damage error) {
 	b, err := f.bucket(records)
-	if err != nil {
-		return err
+	if err != nil || b.sequence > math.MaxInt64 {
+		return cmp.Or(err, errors.New("the last number is wrong"))
 	}
 	l.Last = b.sequence
-	var previous uint64
-	var size int64
+	var previous, size uint64
 	err = f.walk(b.offset, func(key string, v value) {
 		var n uint64
 		if len(key) == 8 {
 			n = binary.BigEndian.Uint64([]byte(key))
 		}
-		if n <= previous || n > l.Last || gapless && previous != 0 && n != previous+1 {
-			damage = cmp.Or(damage, fmt.Errorf("record %d is out of order", n))
-		}
 		if v.isBucket {
 			large, err := f.children(v)
 			v, damage = large["record"], cmp.Or(damage, err)
 		}
-		previous, size = n, size+v.size+recordOverhead
-		sealed, _ := f.read(v.offset, v.size) // what cannot be read is unsound
-		if record, _, sound := parseRecord(sealed, v.offset); sound {
-			if record.Sequence = n; len(l.Records) == cap(l.Records) {
-				l.Records = slices.Grow(l.Records, len(l.Records)) // append's small steps would leave four times as much garbage
-			}
-			l.Records = append(l.Records, record)
+		size += uint64(max(v.size, 0)) + recordOverhead
+		if n <= previous || n > l.Last {
+			l.lost, damage = l.lost+1, cmp.Or(damage, fmt.Errorf("record %d is out of order", n))
 			return
 		}
-		l.lost++
-		l.otherDamage = cmp.Or(l.otherDamage, fmt.Errorf("record %d: %w", n, errChecksum))
+		if gapless && previous != 0 && n != previous+1 {
+			damage = cmp.Or(damage, fmt.Errorf("the records before %d are missing", n))
+		}
+		previous = n
+		sealed, _ := f.read(v.offset, v.size) // what cannot be read is unsound
+		published, sound := timeOf(sealed)
+		if !sound {
+			l.lost, damage = l.lost+1, cmp.Or(damage, fmt.Errorf("record %d: %w", n, errChecksum))
+			return
+		}
+		if len(l.Records) == cap(l.Records) {
+			l.Records = slices.Grow(l.Records, len(l.Records)) // append's small steps would leave four times as much garbage
+		}
+		l.Records = append(l.Records, Record{Sequence: n, Offset: v.offset, Size: v.size, Time: published.UnixNano()})
 	})
-	if size != l.bytes || l.Last > math.MaxInt64 || gapless && previous != 0 && previous != l.Last {
-		damage = cmp.Or(damage, errors.New("records are missing"))
+	if size != storedSize || gapless && previous != 0 && previous != l.Last {
+		l.lost, damage = max(l.lost, 1), cmp.Or(damage, errors.New("records are missing"))
 	}
 	return cmp.Or(err, damage)
 }
 
-type recordHeader struct {
-	Time time.Time `json:"time"`
-	// Only a dead letter has a cause.
-	Cause string `json:"cause"`
-}
-
-func parseRecord(sealed []byte, offset int64) (r Record, h recordHeader, sound bool) {
+// timeOf returns when a sealed record was published, and whether it is sound.
+func timeOf(sealed []byte) (_ time.Time, sound bool) {
+	var header struct {
+		Time time.Time `json:"time"`
+	}
 	content, sound := Unseal(sealed)
 	text, _, _ := bytes.Cut(content, []byte{'\n'})
-	if !sound || json.Unmarshal(text, &h) != nil {
-		return r, h, false
-	}
-	return Record{Offset: offset, Size: int64(len(sealed)), Time: h.Time.UnixNano(), checksum: binary.BigEndian.Uint32(sealed)}, h, true
+	sound = sound && json.Unmarshal(text, &header) == nil
+	return header.Time, sound
 }
 
 // Unseal returns the content of a sealed value, and whether its checksum is right.

@@ -28,7 +28,7 @@ func FuzzRead(f *testing.F) {
 		copy(file[(int(page1)*4096+int(offset1))%len(file):], patch1)
 		copy(file[(int(page2)*4096+int(offset2))%len(file):], patch2)
 		file = file[:max(len(file)-int(cut), 0)]
-		got := format1.Read(bytes.NewReader(file), int64(len(file)), true)
+		got := format1.Read(bytes.NewReader(file), int64(len(file)))
 		for _, l := range got.Logs {
 			var previous uint64
 			for _, r := range l.Records {
