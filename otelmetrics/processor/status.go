@@ -48,7 +48,7 @@ type Progress struct {
 	Points         int64 `json:"points"`
 	RejectedPoints int64 `json:"rejected_points"`
 	DeadLetters    int64 `json:"dead_letters"`
-	// Error is why the processor is stuck, while it is.
+	// Error is why the processor is stuck, while it is. For a writer of your own it has only the error.type.
 	Error string `json:"error,omitempty"`
 }
 
@@ -81,8 +81,12 @@ func (p *processor) progress() Progress {
 	switch running := age(s.writingSince); {
 	case s.queueErr != nil:
 		progress.Error = s.queueErr.Error()
-	case s.writeErr != nil:
+	case s.writeErr != nil && p.manager.probes[p.name] != nil:
 		progress.Error = s.writeErr.Error()
+	case s.writeErr != nil:
+		// The status has no access control, and only Weir's own writers keep secrets out of their errors.
+		class, _ := classify(s.writeErr)
+		progress.Error = fmt.Sprintf("the write failed (%s); the log has the error", class)
 	case running > p.manager.config.writeTimeout:
 		progress.Error = fmt.Sprintf("a write has ignored its timeout, and has run for %v", running.Round(time.Second))
 	}

@@ -38,12 +38,12 @@ func TestStatusAndMetricsShowAnOutageAndThenNoDelay(t *testing.T) {
 		pass(30 * time.Second)
 		r.publish(3)
 		pass(30 * time.Second)
-		wantReady(t, m, http.StatusServiceUnavailable, "writer a, partition 0: the backend is down")
+		wantReady(t, m, http.StatusServiceUnavailable, "writer a, partition 0: the write failed (_OTHER); the log has the error")
 		var stats processor.Stats
 		_, body := get(m, http.MethodGet, "/status")
 		must(t, json.Unmarshal([]byte(body), &stats))
 		brokertest.Equal(t, "/status", stats.Progress, []processor.Progress{{
-			Writer: "a", Position: 1, Backlog: 2, OldestDelaySeconds: 60, LatestDelaySeconds: 2, Messages: 1, Points: 1, Error: errDown.Error(),
+			Writer: "a", Position: 1, Backlog: 2, OldestDelaySeconds: 60, LatestDelaySeconds: 2, Messages: 1, Points: 1, Error: "the write failed (_OTHER); the log has the error",
 		}})
 		r.metrics.AssertGauge("weir.processor.backlog", 2, attribute.String("weir.processor.writer", "a"), attribute.Int("weir.queue.partition", 0))
 		r.metrics.AssertGauge("weir.processor.delay.oldest", 60)
