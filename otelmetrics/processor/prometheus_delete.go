@@ -9,7 +9,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
 
@@ -22,7 +21,7 @@ import (
 
 const (
 	maxAnswerBytes = 1 << 20
-	// Another partition may write older samples between a deletion and its check.
+	// Another partition may write older samples, or the first of a series, between a deletion and its check.
 	deleteAttempts = 3
 	deletePause    = 200 * time.Millisecond
 )
@@ -31,9 +30,8 @@ const (
 // gone. Survivors are a [Permanent] error that names them, and so is a server
 // without the admin API: the deletion becomes a dead letter, to be replayed.
 //
-// Only exact names are deleted. If d has the name orders and the server has
-// orders_total, or d has service.name and the server job, those series stay,
-// and the error gives the spelling that would match.
+// Only exact names are deleted. A name, or a set of attributes, that matches no series
+// the server has known is a Permanent error too: orders does not delete orders_total.
 func (w *PrometheusWriter) Delete(ctx context.Context, d queue.Deletion) error {
 	if err := broker.Deletion(d).Check(); err != nil {
 		return Permanent(fmt.Errorf("processor: %w", err))
@@ -42,11 +40,11 @@ func (w *PrometheusWriter) Delete(ctx context.Context, d queue.Deletion) error {
 	if period.end.Before(period.start) {
 		return nil // it all lies before 1970, and OTLP has no such time
 	}
-	_, err := backoff.Retry(ctx, func() (struct{}, error) { return struct{}{}, w.deleteAndCheck(ctx, exactSelector(d), period) },
+	_, err := backoff.Retry(ctx, func() (struct{}, error) { return struct{}{}, w.deleteAndCheck(ctx, d, period) },
 		backoff.WithBackOff(backoff.NewConstantBackOff(deletePause)), backoff.WithMaxTries(deleteAttempts))
 	switch stopped := backoff.AsRetryError(err); {
 	case err == nil:
-		return w.checkSpelling(ctx, d, period)
+		return nil
 	case errors.Is(err, backoff.ErrExhausted):
 		return Permanent(stopped.LastErr)
 	default:
@@ -59,74 +57,90 @@ type period struct{ start, end time.Time }
 
 func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
 
-// deleteAndCheck is one attempt for [backoff.Retry], which repeats it only if series survive.
-func (w *PrometheusWriter) deleteAndCheck(ctx context.Context, s selector, period period) error {
-	form := url.Values{"match[]": {s.String()}, "start": {timestamp(period.start)}, "end": {timestamp(period.end)}}
-	if _, err := w.request(ctx, http.MethodPost, "/api/v1/admin/tsdb/delete_series", form); err != nil {
+// deleteAndCheck is one attempt for [backoff.Retry], which repeats it only if series survive or none matched.
+func (w *PrometheusWriter) deleteAndCheck(ctx context.Context, d queue.Deletion, period period) error {
+	selected := selector(d.Metrics, d.Attributes)
+	form := url.Values{"match[]": {selected}, "start": {timestamp(period.start)}, "end": {timestamp(period.end)}}
+	if _, err := w.request(ctx, "/api/v1/admin/tsdb/delete_series", form); err != nil {
 		return backoff.Permanent(err)
 	}
-	found, err := w.find(ctx, s, nil, period)
+	survivors, err := w.survivors(ctx, selected, period)
 	if err != nil {
 		return backoff.Permanent(err)
 	}
-	if len(found) > 0 {
+	if len(survivors) > 0 {
 		return fmt.Errorf("%s survive the deletion at %s: Prometheus keeps samples that came out of order "+
-			"until it has compacted them, so replay the deletion later", countsOf(found), w.api)
+			"until it has compacted them, so replay the deletion later", strings.Join(survivors, ", "), w.api)
+	}
+	unmatched, err := w.unmatched(ctx, d)
+	if err != nil {
+		return backoff.Permanent(err)
+	}
+	if len(unmatched) > 0 {
+		return fmt.Errorf("no series at %s matches %s: spell names and attributes as Prometheus does, "+
+			"such as orders_total for orders, and job for service.name", w.api, strings.Join(unmatched, " or "))
 	}
 	return nil
 }
 
-// survivors is a number of series with the same name, and the same values of some labels.
-type survivors struct {
-	Labels map[string]string `json:"metric"`
-	Value  [2]json.Number    // the time, and the number
-}
-
-func countsOf(found []survivors) string {
-	counts := make([]string, len(found))
-	for i, s := range found {
-		counts[i] = fmt.Sprintf("%s series of %s", s.Value[1], s.Labels[nameLabel])
-	}
-	return strings.Join(counts, ", ")
-}
-
-// find counts the series that have a sample in the period, by name and by the labels, and returns the
-// largest counts. It reads samples, because the series API also lists series that have none left.
-func (w *PrometheusWriter) find(ctx context.Context, s selector, labels []string, period period) ([]survivors, error) {
-	by := nameLabel
-	for _, label := range labels {
-		by += "," + strconv.Quote(label)
-	}
+// survivors counts, by name, the series that have a sample in the period, and returns the largest
+// counts. It reads samples, because the series API also lists series that have none left.
+func (w *PrometheusWriter) survivors(ctx context.Context, selected string, period period) (counts []string, _ error) {
 	// A range leaves out its first instant.
-	query := fmt.Sprintf("topk(5, count by (%s) (last_over_time(%s[%dms])))", by, s, period.end.Sub(period.start).Milliseconds()+1)
-	body, err := w.request(ctx, http.MethodPost, "/api/v1/query", url.Values{"query": {query}, "time": {timestamp(period.end)}})
-	if err != nil {
-		return nil, err
+	query := fmt.Sprintf("topk(5, count by (%s) (last_over_time(%s[%dms])))", nameLabel, selected, period.end.Sub(period.start).Milliseconds()+1)
+	found, err := ask[struct {
+		Result []struct {
+			Metric map[string]string
+			Value  [2]json.Number // the time, and the count
+		}
+	}](ctx, w, "/api/v1/query", url.Values{"query": {query}, "time": {timestamp(period.end)}})
+	for _, s := range found.Result {
+		counts = append(counts, fmt.Sprintf("%s series of %s", s.Value[1], s.Metric[nameLabel]))
 	}
+	return counts, err
+}
+
+// unmatched returns a selector for each part of d that the server's index knows no series of.
+// The index keeps deleted series, so each partition's copy of a deletion gets the same answer.
+func (w *PrometheusWriter) unmatched(ctx context.Context, d queue.Deletion) (selectors []string, _ error) {
+	if d.All {
+		return nil, nil
+	}
+	// A resource's attributes are only on target_info, and deleting that removes no measurement.
+	wanted := []string{selector(nil, d.Attributes, nameLabel+`!="target_info"`)}
+	if len(d.Metrics) > 0 {
+		wanted = nil
+	}
+	for _, name := range d.Metrics {
+		wanted = append(wanted, selector([]string{name}, d.Attributes))
+	}
+	for _, selected := range wanted {
+		labels, err := ask[[]string](ctx, w, "/api/v1/labels", url.Values{"match[]": {selected}})
+		if err != nil {
+			return nil, err
+		}
+		if len(labels) == 0 {
+			selectors = append(selectors, selected)
+		}
+	}
+	return selectors, nil
+}
+
+// ask returns the data of an answer of the query API.
+func ask[Data any](ctx context.Context, w *PrometheusWriter, path string, form url.Values) (Data, error) {
 	var answer struct {
 		Status string
-		Data   struct{ Result []survivors }
+		Data   Data
 	}
-	if json.Unmarshal(body, &answer) != nil || answer.Status != "success" {
-		return nil, Permanent(fmt.Errorf("the deletion could not be checked: %s does not answer queries as Prometheus does", w.api))
+	body, err := w.request(ctx, path, form)
+	if err == nil && (json.Unmarshal(body, &answer) != nil || answer.Status != "success") {
+		err = Permanent(fmt.Errorf("the deletion could not be checked: %s does not answer queries as Prometheus does", w.api))
 	}
-	return answer.Data.Result, nil
+	return answer.Data, err
 }
 
-// list returns label names or values from the server's index. They only help
-// to find a spelling, so a server that will not list them gives none and no error.
-func (w *PrometheusWriter) list(ctx context.Context, path string, form url.Values) ([]string, error) {
-	body, err := w.request(ctx, http.MethodGet, path, form)
-	if class, _ := classify(err); class == otlp.Unavailable || class == otlp.Timeout {
-		return nil, err
-	}
-	var answer struct{ Data []string }
-	_ = json.Unmarshal(body, &answer)
-	return answer.Data, nil
-}
-
-func (w *PrometheusWriter) request(ctx context.Context, method, path string, form url.Values) ([]byte, error) {
-	body, status, err := w.attempt(ctx, method, path, form)
+func (w *PrometheusWriter) request(ctx context.Context, path string, form url.Values) ([]byte, error) {
+	body, status, err := w.attempt(ctx, path, form)
 	if err == nil || otlp.ClassOfStatus(status) != otlp.Rejected {
 		return body, err
 	}
@@ -134,23 +148,19 @@ func (w *PrometheusWriter) request(ctx context.Context, method, path string, for
 	if _, probeErr := w.sender.Send(ctx, otlp.BareProbe()); probeErr != nil {
 		return nil, fmt.Errorf("%s, and a probe fails too: %w", err.Error(), probeErr)
 	}
-	body, _, err = w.attempt(ctx, method, path, form)
+	body, _, err = w.attempt(ctx, path, form)
 	return body, err
 }
 
-func (w *PrometheusWriter) attempt(ctx context.Context, method, path string, form url.Values) (body []byte, status int, err error) {
+func (w *PrometheusWriter) attempt(ctx context.Context, path string, form url.Values) (body []byte, status int, err error) {
 	fail := func(class otlp.Class, wait time.Duration, text string) error {
-		return &classedError{error: fmt.Errorf("%s %s%s: %s", method, w.api, path, w.sender.Redact(text)), class: class, wait: wait}
+		return &classedError{error: fmt.Errorf("POST %s%s: %s", w.api, path, w.sender.Redact(text)), class: class, wait: wait}
 	}
-	query, content := w.api.Query, form.Encode()
-	if method == http.MethodGet {
-		query, content = strings.Trim(query+"&"+content, "&"), ""
-	}
-	request, err := http.NewRequestWithContext(ctx, method, w.api.String()+path, strings.NewReader(content))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, w.api.String()+path, strings.NewReader(form.Encode()))
 	if err != nil {
 		return nil, 0, fail(otlp.Other, 0, err.Error())
 	}
-	request.URL.RawQuery = query
+	request.URL.RawQuery = w.api.Query
 	headers, err := w.sender.Headers(ctx)
 	if err != nil {
 		return nil, 0, fail(otlp.Unauthenticated, 0, err.Error())

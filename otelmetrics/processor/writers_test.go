@@ -3,7 +3,6 @@ package processor_test
 import (
 	"context"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -90,10 +89,7 @@ func TestAnIdleManagerIsNotReadyIfItsBackendRefusesIt(t *testing.T) {
 	}
 }
 
-const (
-	noSeries  = `{"status":"success","data":{"result":[]}}`
-	twoSeries = `{"status":"success","data":{"result":[{"metric":{"__name__":"up"},"value":[1.5,"2"]}]}}`
-)
+const twoSeries = `{"status":"success","data":{"result":[{"metric":{"__name__":"up"},"value":[1.5,"2"]}]}}`
 
 func TestPrometheusGetsNamesAndValuesAsTextUnderItsPrefix(t *testing.T) {
 	t.Setenv("OTEL_EXPORTER_OTLP_HEADERS", "x-other-backend=key")
@@ -106,8 +102,8 @@ func TestPrometheusGetsNamesAndValuesAsTextUnderItsPrefix(t *testing.T) {
 		case "/prom/api/v1/admin/tsdb/delete_series":
 			_ = r.ParseForm()
 			forms <- r.PostForm
-		case "/prom/api/v1/query":
-			_, _ = io.WriteString(w, noSeries)
+		case "/prom/api/v1/query", "/prom/api/v1/labels":
+			answerAsAfterADeletion(w, r)
 		case "/prom/api/v1/otlp/v1/metrics":
 		default:
 			http.NotFound(w, r)

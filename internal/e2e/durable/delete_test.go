@@ -75,9 +75,6 @@ func TestADeleteRemovesItsSeriesAndNoOthers(t *testing.T) {
 	p.want("jobs_done", 3)
 	p.want("queued", later)
 
-	p.delete(0, "has done so", "-attr", "tenant=.*")
-	p.delete(0, "has done so", "-metric", ".*|jobs")
-	p.want("jobs", 1, 2)
 	for range 2 {
 		p.delete(0, "has done so", "-attr", "tenant="+odd)
 		p.want("jobs", 1)
@@ -86,7 +83,10 @@ func TestADeleteRemovesItsSeriesAndNoOthers(t *testing.T) {
 	p.want("ranged", 0, 4)
 	brokertest.Equal(t, "dead letters", deadLetters(t, p.queue), nil)
 
-	p.delete(1, "1 series of jobs_done survive", "-metric", "jobs.done")
+	p.delete(1, "no series at", "-attr", "tenant=.*")
+	p.delete(1, "no series at", "-metric", ".*|jobs")
+	p.delete(1, "no series at", "-metric", "jobs.done")
+	p.want("jobs", 1)
 	p.want("jobs_done", 3)
 	p.delete(0, "has done so", "-all")
 	p.want(`{job="shop"}`)

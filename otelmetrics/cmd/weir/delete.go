@@ -26,8 +26,7 @@ _bucket, _sum and _count.
   weir delete -nats nats://nats:4222 -metric jobs_done_total -attr tenant=acme -wait 1m
   weir delete -nats nats://nats:4222 -all -start 2h -end 1h
 
-If series survive, the deletion becomes a dead letter that names them, and the
-spelling that would match if that is why.
+If series survive, or none matches, the deletion becomes a dead letter that says so.
 `
 
 const waitPoll = 200 * time.Millisecond
@@ -60,7 +59,7 @@ func (c *deleteCommand) define(flags *flag.FlagSet) string {
 		d.End, err = parseTime(text, now)
 		return err
 	})
-	flags.DurationVar(&c.wait, "wait", 0, "wait up to this `duration` for every writer, and exit with 1 if series survive")
+	flags.DurationVar(&c.wait, "wait", 0, "wait up to this `duration` for every writer, and exit with 1 if series survive or none matches")
 	return deleteUsage
 }
 
