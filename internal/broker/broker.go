@@ -27,7 +27,11 @@ var (
 	ErrClosed       = errors.New("the queue is closed")
 	ErrNoDeadLetter = errors.New("no such dead letter")
 	ErrNoSubscriber = errors.New("no such subscriber")
+	ErrFull         = errors.New("the partition is full: replay once the writers have caught up")
 )
+
+// ErrDropped is what a queue reports when it has had to drop messages.
+var ErrDropped = errors.New("the queue is full, and drops its oldest messages: see weir.queue.dropped")
 
 // Message is one entry of a partition.
 type Message struct {
@@ -75,7 +79,8 @@ type Driver interface {
 	// MaxMessageBytes is the most that should be in Message.Data.
 	MaxMessageBytes() int
 
-	// Publish returns nil once the message is stored. If the partition is full it drops the oldest.
+	// Publish returns nil once the message is stored. If the partition is full it drops the
+	// oldest, but for a replayed message, which can wait, it returns ErrFull.
 	Publish(ctx context.Context, partition int, m Message) error
 	// Subscribe gives a new subscriber a position before the oldest message.
 	// From then on a message stays until that subscriber too has committed it.

@@ -41,10 +41,9 @@ func DeadLetters(ctx context.Context, q Queue) iter.Seq2[DeadLetter, error] {
 }
 
 // Replay moves a dead letter to the end of its partition, for the writer that
-// gave it up and no other. If that writer was forgotten, the letter stays and Replay fails.
-//
-// Like any new message, it makes a full partition drop its oldest. Dead letters can
-// add up to more than a partition holds, so let the writer catch up during a long replay.
+// gave it up and no other. If that writer was forgotten, or the partition is full, the
+// letter stays and Replay fails. Dead letters can add up to more than a partition
+// holds, so a long replay may have to wait for the writer to catch up.
 func Replay(ctx context.Context, q Queue, id uint64) error {
 	d := broker.DriverOf(q)
 	for letter, err := range d.DeadLetters(ctx, id) {
@@ -61,7 +60,7 @@ func Replay(ctx context.Context, q Queue, id uint64) error {
 		if err := d.Publish(ctx, letter.Partition, broker.Message{Kind: letter.Kind, Only: letter.Subscriber, Data: letter.Data}); err != nil {
 			return describe(err)
 		}
-		// In a full queue, the letter may have given way to its own message.
+		// In a full queue, the letter may have given way to the backlog meanwhile.
 		if err := Discard(ctx, q, id); !errors.Is(err, broker.ErrNoDeadLetter) {
 			return err
 		}

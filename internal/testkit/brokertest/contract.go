@@ -192,6 +192,23 @@ var contract = map[string]func(*suite){
 		}
 	},
 
+	"AReplayPushesNothingOut": func(s *suite) {
+		q := s.open(broker.Shape{Partitions: 1, MaxBytes: smallest}, nil)
+		s.subscribe(q, "a", 0)
+		const backlog = 15 // of 4 kB, which leave no room for the letter
+		for i := range int64(backlog) {
+			Must(s, queue.Publish(s.Context(), q, "shop", Encode(s, Gauges("shop", "level", time.Now(), 4000, i))))
+		}
+		Must(s, broker.DriverOf(q).AddDeadLetter(s.Context(), broker.DeadLetter{
+			Subscriber: "a", Kind: broker.KindMetrics, Data: Encode(s, Gauges("shop", "level", time.Now(), 5000, backlog)),
+		}))
+		WantError(s, queue.Replay(s.Context(), q, 1), "the partition is full")
+		Equal(s, "the backlog", s.drain(q, "a", 0), Count(backlog))
+		Must(s, queue.Replay(s.Context(), q, 1))
+		Equal(s, "replayed", s.drain(q, "a", 0), []int64{backlog})
+		Equal(s, "dropped", q.Stats().Dropped, 0)
+	},
+
 	"DeadLettersAreBounded": func(s *suite) {
 		q := s.open(broker.Shape{Partitions: 1, MaxBytes: smallest}, nil)
 		const added = 30

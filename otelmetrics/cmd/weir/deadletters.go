@@ -18,7 +18,7 @@ const deadLettersUsage = `Usage: weir dead-letters [list] [flags]
 
 Dead letters are messages that could not be decoded, or that a backend rejected for
 good. A replay queues one again for the writer that gave it up. A discard is final.
-A long replay with -all stops before it would push its own messages out of the queue.
+A replay stops when the queue is full, and pushes nothing out of it.
 
   weir dead-letters -nats nats://nats:4222
   weir dead-letters replay -nats nats://nats:4222 -all -writer prometheus
@@ -66,26 +66,18 @@ func (c *deadLettersCommand) run(ctx context.Context, args []string, stdout, _ i
 		return err
 	}
 	return c.with(ctx, opening{}, func(q queue.Queue) error {
-		room := newReplayRoom(q)
 		if c.all {
 			if err := c.each(ctx, q, func(letter queue.DeadLetter) error {
 				ids = append(ids, letter.ID)
-				room.sizes[letter.ID] = int64(len(letter.Data))
 				return nil
 			}); err != nil {
 				return err
 			}
 		}
 		for i, id := range ids {
-			if args[0] == "replay" && !room.take(id) {
-				return fmt.Errorf("after %d of %d: the queue is full: replay the rest once these are delivered", i, len(ids))
-			}
 			if err := act(ctx, q, id); err != nil {
 				return fmt.Errorf("after %d of %d: %w", i, len(ids), err)
 			}
-		}
-		if dropped := q.Stats().Dropped; dropped > 0 {
-			fmt.Fprintf(stdout, "The queue was full, and dropped its %d oldest messages.\n", dropped)
 		}
 		_, err := fmt.Fprintf(stdout, "%s %d.\n", done, len(ids))
 		return err

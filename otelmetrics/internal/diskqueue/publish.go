@@ -27,9 +27,15 @@ func (q *Queue) add(ctx context.Context, partition int, h header, data []byte) e
 	if r.size() > maxFileBytes {
 		return q.describe(fmt.Errorf("a message of %d bytes is too large", len(data)))
 	}
+	defer q.reportDropsSince(q.Stats().Dropped)
 	round, err := q.change(func() error {
-		logOf(q.logs, partition).addPending(r)
-		q.makeRoom(partition)
+		l, replayed := logOf(q.logs, partition), partition != deadLetters && h.Subscriber != ""
+		if replayed && l.bytes+r.size() > q.settings.Shape().PartitionBytes() {
+			return broker.ErrFull
+		}
+		if l.addPending(r); !replayed { // a replayed message takes the room of its dead letter
+			q.makeRoom(partition)
+		}
 		return nil
 	})
 	if err != nil {
@@ -51,6 +57,12 @@ func (q *Queue) add(ctx context.Context, partition int, h header, data []byte) e
 	}
 	q.boundMemory()
 	return nil
+}
+
+func (q *Queue) reportDropsSince(dropped int64) {
+	if q.Stats().Dropped > dropped {
+		q.report(&q.damageReports, "dropped", broker.ErrDropped)
+	}
 }
 
 // change edits the index under the lock, and returns the round that will store the edit.

@@ -39,7 +39,7 @@ func (t *topic) store(ctx context.Context, s *stream, header nats.Header, data [
 			}
 			// The server may remember the ID of a message that it refused.
 			header.Set(jetstream.MsgIDHeader, rand.Text())
-			if err := t.makeRoom(ctx, s, int64(len(data))); err != nil {
+			if err := t.makeRoom(ctx, s, int64(len(data)), !s.dead && header.Get(writerHeader) != ""); err != nil {
 				return err
 			}
 		}
@@ -51,7 +51,7 @@ func isFull(err error) bool {
 }
 
 // makeRoom removes what was delivered, or lets dead letters borrow room. Failing that, it drops the oldest messages.
-func (t *topic) makeRoom(ctx context.Context, s *stream, size int64) error {
+func (t *topic) makeRoom(ctx context.Context, s *stream, size int64, replayed bool) error {
 	if removed, err := t.removeDelivered(ctx, s); err != nil || removed > 0 {
 		return err
 	}
@@ -72,6 +72,9 @@ func (t *topic) makeRoom(ctx context.Context, s *stream, size int64) error {
 	if state.Msgs == 0 || lacking < -broker.Envelope {
 		return nil // another process has made room
 	}
+	if replayed {
+		return final{broker.ErrFull}
+	}
 	return t.dropOldest(ctx, s, state, lacking)
 }
 
@@ -81,6 +84,9 @@ func (t *topic) dropOldest(ctx context.Context, s *stream, state jetstream.Strea
 	messages := max(1, uint64(max(lacking, 0))/(state.Bytes/state.Msgs)/2)
 	dropped, err := t.purge(ctx, s, state.FirstSeq+messages)
 	t.count(func(s *broker.Stats) { s.Dropped += dropped })
+	if dropped > 0 {
+		t.reports.Report("dropped", t.describe(final{broker.ErrDropped}))
+	}
 	return err
 }
 

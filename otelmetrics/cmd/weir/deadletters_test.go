@@ -33,9 +33,9 @@ func TestAReplayOfMoreThanThePartitionHoldsLosesNothing(t *testing.T) {
 			brokertest.Must(t, broker.DriverOf(q).AddDeadLetter(t.Context(), broker.DeadLetter{Subscriber: "a", Kind: broker.KindMetrics, Data: data}))
 		}
 	})
-	weir(t, 1, "dead-letters replay -all -file q", "after 15 of 18", "once these are delivered")
+	weir(t, 1, "dead-letters replay -all -file q", "after 16 of 18", "once the writers have caught up")
 	deliver(func(queue.Queue) {})
-	weir(t, 0, "dead-letters replay -all -file q", "Replayed 3.")
+	weir(t, 0, "dead-letters replay -all -file q", "Replayed 2.")
 	deliver(func(queue.Queue) {})
 	brokertest.Equal(t, "delivered", delivered, brokertest.Count(letters))
 }
