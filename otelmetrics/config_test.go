@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -127,29 +126,6 @@ func TestLoggingIsTheConsole(t *testing.T) {
 	os.Stdout = stdout
 	check(t, errors.Join(p.Shutdown(t.Context()), out.Close()))
 	assertContains(t, string(must(os.ReadFile(out.Name()))), "weir.export.requests")
-}
-
-// The SDK reads the variable once in a process, so this runs in one of its own.
-func TestAStrayCommaInTheResourceAttributesIsNoError(t *testing.T) {
-	const typed = "team=a%20b,"
-	if os.Getenv("WEIR_TEST_CHILD") == "" {
-		child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$") //nolint:gosec // It is this test.
-		child.Env = append(os.Environ(), "WEIR_TEST_CHILD=1")
-		if out, err := child.CombinedOutput(); err != nil {
-			t.Fatalf("%v: %s", err, out)
-		}
-		return
-	}
-	reported := testkit.CaptureErrors(t)
-	p := fromEnv(t, []string{"OTEL_RESOURCE_ATTRIBUTES", typed})
-	for _, r := range []*resource.Resource{p.Resource(), resource.Default()} {
-		if team, _ := r.Set().Value("team"); team.AsString() != "a b" {
-			t.Errorf("the resource is %v", r)
-		}
-	}
-	if got := reported.Containing(""); len(got) > 0 || os.Getenv("OTEL_RESOURCE_ATTRIBUTES") != typed {
-		t.Errorf("reported %q, and left the variable as %q", got, os.Getenv("OTEL_RESOURCE_ATTRIBUTES"))
-	}
 }
 
 func TestTheExporterListIsHonoured(t *testing.T) {

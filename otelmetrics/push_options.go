@@ -134,7 +134,6 @@ func (c *config) reportUnusedOTLP() {
 
 func (c *config) readSchedule() error {
 	reportConfigFile(c.env)
-	loadDefaultResource()
 	var intervalErr, timeoutErr, batchErr error
 	if c.schedule.Interval == 0 {
 		setting := c.env.First("OTEL_METRIC_EXPORT_INTERVAL")
