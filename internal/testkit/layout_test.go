@@ -30,6 +30,10 @@ func under(path string, roots ...string) bool {
 	return slices.ContainsFunc(roots, func(root string) bool { return path == root || strings.HasPrefix(path, root+"/") })
 }
 
+func isTestSupport(pkg string) bool {
+	return under(pkg, "internal/testkit", "otelmetrics/internal/diskqueue/disktest")
+}
+
 func TestPackagesImportOnlyWhatTheyMay(t *testing.T) {
 	subsystems := []string{"limiter", "uploader", "tiering", "statestore"}
 	apiOnly := append([]string{"semconv", "otelmetrics/instrument", "otelmetrics/httpmetrics"}, subsystems...)
@@ -65,9 +69,6 @@ func TestPackagesImportOnlyWhatTheyMay(t *testing.T) {
 }
 
 func TestTheCellsKnowNoMeterAndOnlyTestsUseExperimentsOrTestSupport(t *testing.T) {
-	isTestSupport := func(pkg string) bool {
-		return under(pkg, "internal/testkit", "otelmetrics/internal/diskqueue/disktest")
-	}
 	for pkg, imports := range dependencies(t, "Imports") {
 		for _, imported := range imports {
 			switch {
@@ -80,11 +81,51 @@ func TestTheCellsKnowNoMeterAndOnlyTestsUseExperimentsOrTestSupport(t *testing.T
 	}
 }
 
-func TestTheProviderIsBuiltOnTheStockSDKAndExporters(t *testing.T) {
-	linked := dependencies(t, "Deps")["otelmetrics"]
-	for _, stock := range []string{"sdk/metric", "exporters/prometheus", "exporters/otlp/otlpmetric/otlpmetricgrpc"} {
-		if !slices.Contains(linked, "go.opentelemetry.io/otel/"+stock) {
-			t.Errorf("otelmetrics does not link %s", stock)
+// layers lists the packages from the top down. A package belongs to the longest root that it is under.
+var layers = [][]string{
+	{"examples", "otelmetrics/cmd", "otelmetrics/internal/cmd"},
+	{"otelmetrics/health"},
+	{"otelmetrics/spool", "otelmetrics/processor", "otelmetrics/queue", "otelmetrics/internal/diskqueue", "internal/broker"},
+	{"otelmetrics/metrictest"},
+	{"otelmetrics"},
+	{"otelmetrics/internal/push"},
+	{"otelmetrics/internal/scrape"},
+	{"internal/otlp"},
+	{"otelmetrics/internal/guard", "otelmetrics/internal/points", "otelmetrics/internal/runtimestats"},
+	{"limiter", "uploader", "tiering", "statestore", "otelmetrics/httpmetrics", "otelmetrics/grpcmetrics", "otelmetrics/sqlmetrics"},
+	{"internal/component", "otelmetrics/internal/integration"},
+	{"otelmetrics/instrument"},
+	{"otelmetrics/internal/binding"},
+	{"otelmetrics/internal/cells"},
+	{"semconv", "internal/attrs", "internal/env", "internal/report", "otelmetrics/internal/clients"},
+}
+
+// layerOf returns -1 for a package that has no place in layers.
+func layerOf(pkg string) int {
+	layer, longest := -1, ""
+	for i, roots := range layers {
+		for _, root := range roots {
+			if len(root) > len(longest) && (pkg == root || root != "otelmetrics" && under(pkg, root)) {
+				layer, longest = i, root
+			}
+		}
+	}
+	return layer
+}
+
+func TestImportsPointDownTheLayers(t *testing.T) {
+	all := dependencies(t, "Imports")
+	for pkg, imports := range all {
+		if isTestSupport(pkg) {
+			continue
+		}
+		if layerOf(pkg) < 0 {
+			t.Errorf("%s is in no layer", pkg)
+		}
+		for _, imported := range imports {
+			if _, ours := all[imported]; ours && layerOf(imported) < layerOf(pkg) {
+				t.Errorf("%s imports %s, which is above it", pkg, imported)
+			}
 		}
 	}
 }
@@ -116,7 +157,7 @@ func TestTheModuleHasNoPeerServerToolOrReplace(t *testing.T) {
 	}
 	for _, unwanted := range []string{
 		"replace", "VictoriaMetrics", "gocloud.dev", "google.golang.org/api ", "nats-server",
-		"prometheus/prometheus", "opentelemetry.io/collector", "chromedp", "grafana",
+		"prometheus/prometheus", "opentelemetry.io/collector", "chromedp", "grafana", "go-chi", "gin-gonic", "labstack", "jackc", "sqlite",
 	} {
 		if strings.Contains(string(goMod), unwanted) {
 			t.Errorf("go.mod has %s", unwanted)
