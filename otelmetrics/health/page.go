@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/report"
+	"github.com/weir/weir/otelmetrics/internal/integration"
 )
 
 // state sums a status up. While alerts fire it is the worst severity.
@@ -90,6 +91,7 @@ var assembledPage = sync.OnceValue(func() page {
 func (m *Monitor) Handler() http.Handler { return http.HandlerFunc(m.serve) }
 
 func (m *Monitor) serve(w http.ResponseWriter, r *http.Request) {
+	integration.SkipRequest(r.Context())
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
 		w.Header().Set("Allow", "GET, HEAD")
 		http.Error(w, "the status page takes GET and HEAD", http.StatusMethodNotAllowed)

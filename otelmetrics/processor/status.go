@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/weir/weir/otelmetrics/internal/integration"
 )
 
 const (
@@ -160,7 +162,10 @@ func (m *Manager) Handler() http.Handler {
 	mux.HandleFunc("GET /status", func(w http.ResponseWriter, _ *http.Request) {
 		answer(w, "application/json", http.StatusOK, string(m.statusJSON()))
 	})
-	return mux
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		integration.SkipRequest(r.Context())
+		mux.ServeHTTP(w, r)
+	})
 }
 
 func answer(w http.ResponseWriter, contentType string, status int, body string) {

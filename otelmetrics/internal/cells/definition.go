@@ -97,11 +97,21 @@ func (d Definition) conflict(earlier Definition) error {
 	case d.Unit != earlier.Unit:
 		return fmt.Errorf("metric %q: already in use with unit %q", d.Name, earlier.Unit)
 	case !slices.Equal(d.Bounds, earlier.Bounds):
-		return fmt.Errorf("metric %q: already in use with buckets %v", d.Name, earlier.Bounds)
+		return &BoundsError{d.Name, earlier.Bounds}
 	case d.Exponential != earlier.Exponential:
 		return fmt.Errorf("metric %q: already in use with Exponential set to %t", d.Name, earlier.Exponential)
 	}
 	return nil
+}
+
+// BoundsError says that a histogram is in use with other bounds.
+type BoundsError struct {
+	Metric string
+	InUse  []float64
+}
+
+func (e *BoundsError) Error() string {
+	return fmt.Sprintf("metric %q: already in use with buckets %v", e.Metric, e.InUse)
 }
 
 // Finite reports whether v is neither NaN nor infinite.

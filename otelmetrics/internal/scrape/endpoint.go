@@ -15,6 +15,7 @@ import (
 	"github.com/weir/weir/internal/env"
 	"github.com/weir/weir/internal/report"
 	"github.com/weir/weir/otelmetrics/internal/guard"
+	"github.com/weir/weir/otelmetrics/internal/integration"
 	"github.com/weir/weir/otelmetrics/internal/scrape/exposition"
 )
 
@@ -84,6 +85,7 @@ func New(ctx context.Context, settings Settings) (_ *Endpoint, err error) {
 }
 
 func (s *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	integration.SkipRequest(r.Context())
 	select {
 	case s.turns <- struct{}{}:
 		defer func() { <-s.turns }()
