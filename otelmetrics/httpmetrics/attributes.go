@@ -1,27 +1,59 @@
 package httpmetrics
 
 import (
+	"fmt"
 	"net/http"
 	"net/url"
+	"os"
 	"path"
-	"reflect"
+	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/weir/weir/internal/env"
+	"github.com/weir/weir/internal/report"
+	"github.com/weir/weir/otelmetrics/internal/integration"
 )
 
-// errorPanic is the error.type of a request whose handler or transport did not return.
-const errorPanic = "panic"
+// knownMethods are the methods that are recorded by name.
+type knownMethods []string
 
-// methodOf returns one of a fixed set of names. Like otelhttp, it ignores case.
-func methodOf(r *http.Request) string {
-	switch method := strings.ToUpper(r.Method); method {
-	case "": // as package http reads it
-		return http.MethodGet
-	case http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch,
-		http.MethodDelete, http.MethodConnect, http.MethodOptions, http.MethodTrace:
+var (
+	standardMethods = knownMethods{
+		http.MethodGet, http.MethodPost, http.MethodPut, http.MethodDelete, http.MethodPatch,
+		http.MethodHead, http.MethodOptions, http.MethodConnect, http.MethodTrace, "QUERY",
+	}
+	methodReports report.Throttle
+)
+
+func readKnownMethods() knownMethods {
+	const variable = "OTEL_INSTRUMENTATION_HTTP_KNOWN_METHODS"
+	list := env.Clean(os.Getenv(variable))
+	if list != strings.ToUpper(list) {
+		methodReports.Report(variable, fmt.Errorf("httpmetrics: %s has lower-case letters, and methods are case-sensitive: get does not match GET", variable))
+	}
+	if methods := strings.FieldsFunc(list, func(c rune) bool { return strings.ContainsRune(", \t\r\n\"'", c) }); len(methods) > 0 {
+		return methods
+	}
+	return standardMethods
+}
+
+func (known knownMethods) of(r *http.Request) string {
+	method := r.Method
+	if method == "" { // as package http reads it
+		method = http.MethodGet
+	}
+	if slices.Contains(known, method) {
 		return method
 	}
-	return "_OTHER"
+	return integration.Other
+}
+
+func schemeOf(r *http.Request) string {
+	if r.TLS != nil {
+		return "https"
+	}
+	return "http"
 }
 
 // protocolVersion returns one of a fixed set of versions. A server accepts
@@ -72,9 +104,8 @@ func isRedirectedConnect(r *http.Request) bool {
 		path.Clean(r.Pattern) == path.Clean("/"+r.URL.Path)
 }
 
-// serverOf returns the host and the port that an outgoing request is for.
-func serverOf(r *http.Request) (host, port string) {
-	var target url.URL
+// targetOf returns the scheme and the host that an outgoing request is for.
+func targetOf(r *http.Request) (target url.URL) {
 	if r.URL != nil {
 		target.Scheme, target.Host = r.URL.Scheme, r.URL.Host
 	}
@@ -83,6 +114,10 @@ func serverOf(r *http.Request) (host, port string) {
 	if r.Host != "" && r.RequestURI == "" {
 		target.Host = r.Host
 	}
+	return target
+}
+
+func hostAndPort(target *url.URL) (host, port string) {
 	host, port = target.Hostname(), target.Port()
 	switch {
 	case port != "":
@@ -95,16 +130,4 @@ func serverOf(r *http.Request) (host, port string) {
 		port = "443"
 	}
 	return host, port
-}
-
-// typeName returns a name such as "net.OpError". An error's text would make too many series.
-func typeName(err error) string {
-	t := reflect.TypeOf(err)
-	if t.Kind() == reflect.Pointer {
-		t = t.Elem()
-	}
-	if t.PkgPath() == "" {
-		return t.String()
-	}
-	return t.PkgPath() + "." + t.Name()
 }

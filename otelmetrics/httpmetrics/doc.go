@@ -9,8 +9,13 @@
 // no spans. If the request's context has a sampled span, the duration becomes
 // an exemplar, so put [Handler] inside the middleware that traces.
 //
-// A server's clients cannot make new series. A method that is not a standard one
-// is recorded as _OTHER, and neither the path nor the Host header is an attribute.
+// [Handler] finds the routes of a [net/http.ServeMux] by itself. For another router,
+// see [SetRoute] and [WithRoute].
+//
+// A server's clients cannot make new series: neither the path nor the Host header is an
+// attribute, and a method is _OTHER unless it is one of the nine of net/http or QUERY.
+// The variable OTEL_INSTRUMENTATION_HTTP_KNOWN_METHODS, such as "GET,POST,PROPFIND",
+// replaces that list. Methods are case-sensitive.
 //
 // The metrics are defined in package semconv, as
 // [semconv.HTTPServerRequestDuration] and those beside it.

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"time"
 
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
@@ -43,16 +44,14 @@ func ExampleTransport() {
 	// Output: 1 × http.client.request.duration HEAD 404
 }
 
-func ExampleWithRoute() {
+func ExampleSetRoute() {
 	provider := newProvider()
-	route := func(r *http.Request) string {
+	router := http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		if strings.HasPrefix(r.URL.Path, "/users/") {
-			return "/users/{name}"
+			httpmetrics.SetRoute(r, "/users/{name}")
 		}
-		return ""
-	}
-	router := http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
-	handler := httpmetrics.Handler(router, httpmetrics.WithRoute(route), httpmetrics.WithMeterProvider(provider))
+	})
+	handler := httpmetrics.Handler(http.TimeoutHandler(router, time.Minute, ""), httpmetrics.WithMeterProvider(provider))
 
 	handler.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodPut, "/users/ada", nil))
 	printRequests(provider)
@@ -73,14 +72,14 @@ func printRequests(provider *otelmetrics.Provider) {
 		log.Fatal(err)
 	}
 	for _, scope := range collected.ScopeMetrics {
-		if scope.Scope.Name != httpmetrics.ScopeName {
-			continue
-		}
-		for _, point := range scope.Metrics[0].Data.(metricdata.Histogram[float64]).DataPoints {
-			method, _ := point.Attributes.Value(semconv.HTTPRequestMethodKey)
-			route, _ := point.Attributes.Value(semconv.HTTPRouteKey)
-			status, _ := point.Attributes.Value(semconv.HTTPResponseStatusCodeKey)
-			fmt.Println(point.Count, "×", scope.Metrics[0].Name, strings.TrimSpace(method.AsString()+" "+route.AsString()), status.String())
+		for _, m := range scope.Metrics {
+			if histogram, ok := m.Data.(metricdata.Histogram[float64]); ok && scope.Scope.Name == httpmetrics.ScopeName {
+				point := histogram.DataPoints[0]
+				method, _ := point.Attributes.Value(semconv.HTTPRequestMethodKey)
+				route, _ := point.Attributes.Value(semconv.HTTPRouteKey)
+				status, _ := point.Attributes.Value(semconv.HTTPResponseStatusCodeKey)
+				fmt.Println(point.Count, "×", m.Name, strings.TrimSpace(method.AsString()+" "+route.AsString()), status.String())
+			}
 		}
 	}
 }

@@ -1,23 +1,33 @@
 package httpmetrics
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
-	"time"
+	"sync/atomic"
 
 	"github.com/weir/weir/internal/report"
 )
 
-// Handler returns next, measured as http.server.request.duration. A nil next is
-// [http.DefaultServeMux]. A request has an error.type if its status is 500 or
-// more, or if next panics. The panic goes on as it would have.
+// Handler returns next, measured as http.server.request.duration and
+// http.server.active_requests. A nil next is [http.DefaultServeMux]. Requests for
+// Weir's own handlers, such as the scrape and the status page, are left out.
 //
-// The route is the pattern that a [http.ServeMux] leaves in the request. Middleware
-// that copies the request, as [http.Request.WithContext] does, hides the pattern from
-// whatever is outside it. So put Handler between such middleware and the mux.
+// The route is what [SetRoute] or [WithRoute] gives, and otherwise the pattern that a
+// [http.ServeMux] leaves in the request. Middleware that copies the request, as
+// [http.Request.WithContext] does, hides that pattern from whatever is outside it.
+// If 100 requests succeed before any has had a route, that is reported once.
 //
-// The ResponseWriter that next gets can flush, hijack and push if the server's
-// can, keeps sendfile, and works with [http.ResponseController].
+// A request has an error.type if its status is 500 or more, if next panics, if the
+// server's WriteTimeout passes before the answer is out ("timeout"), or if its context is
+// canceled before there is a status, as when the client leaves ("canceled"). A panic goes
+// on as it would have. Put Handler outside any middleware that moves the write deadline.
+//
+// The ResponseWriter that next gets can flush, hijack and push if the server's can,
+// keeps sendfile, and works with [http.ResponseController]. As behind any wrapper,
+// [http.MaxBytesReader] still refuses a large body but cannot close the connection.
+// A hijacked request with an Upgrade header has the status 101, and lasts until next
+// returns. Any other ends at the hijack, and has a status only if next wrote one.
 func Handler(next http.Handler, opts ...Option) http.Handler {
 	if next == nil {
 		next = http.DefaultServeMux
@@ -32,60 +42,91 @@ type handler struct {
 	bodySizes bool
 	metrics   metrics
 	log       report.Throttle
+
+	unrouted   atomic.Int32 // requests that succeeded with no route
+	routeKnown atomic.Bool  // a request had a route, or the lack has been reported
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	start := time.Now()
-	response := &responseWriter{inner: w, request: r}
+	method := h.metrics.methods.of(r)
+	x := newExchange(w, r, h.metrics.startRequest(r, method))
 	var body *countingBody
 	if h.bodySizes && hasBody(r) {
-		// The server looks at the type of its own request's body, as to answer
-		// "Expect: 100-continue", so the counting one goes into a copy.
 		body = &countingBody{inner: r.Body}
-		original, copied := r, *r
-		r, copied.Body = &copied, body
-		defer copyBack(original, r)
+		x.request.Body = body
 	}
 
-	// A flag tells a panic without recovering it, which would change its stack trace.
+	// A flag tells a panic without recovering it, which would add to its stack trace.
 	returned := false
-	defer func() { h.record(r, response, body, time.Since(start), returned) }()
-	h.next.ServeHTTP(response.withOptionalMethods(), r)
+	defer func() {
+		end := endReturned
+		if !returned {
+			end = endPanicked
+			// A proxy aborts when it cannot write. That is no bug, but any other panic is one.
+			if x.response.interruption() != "" {
+				if cause := recover(); cause != nil {
+					defer panic(cause)
+					if err, _ := cause.(error); errors.Is(err, http.ErrAbortHandler) {
+						end = endAborted
+					}
+				}
+			}
+		}
+		if x.leave() {
+			h.record(x, method, r.Pattern, body, end)
+		}
+		x.copyBack(r)
+	}()
+	h.next.ServeHTTP(x.response.withOptionalMethods(), &x.request)
 	returned = true
 }
 
-// copyBack lets outer middleware see the route, and the server remove a form's temporary files.
-func copyBack(original, copied *http.Request) {
-	original.Pattern, original.MultipartForm = copied.Pattern, copied.MultipartForm
-}
-
-func (h *handler) record(r *http.Request, response *responseWriter, body *countingBody, d time.Duration, returned bool) {
-	errorType := errorPanic
-	if returned {
-		response.noteStatus(http.StatusOK) // what the server sends if the handler sent nothing
-		if errorType = ""; response.status >= http.StatusInternalServerError {
-			errorType = statusText(response.status)
-		}
+func (h *handler) record(x *exchange, method, outerPattern string, body *countingBody, end ending) {
+	r, w := &x.request, &x.response
+	d := w.duration()
+	status, errorType := w.outcome(end)
+	route := h.routeOf(x)
+	if !h.routeKnown.Load() {
+		// The catch-all pattern of a mux outside the handler says nothing of the router inside.
+		routed := route != "" && (route != "/" || outerPattern != "/")
+		h.checkRoutes(routed, errorType == "" && status < http.StatusBadRequest)
 	}
-	ctx, values := r.Context(), serverValues(r, h.routeOf(r), response.status, errorType)
+	ctx, values := x.Context, h.metrics.serverValues(r, w.start, method, route, status, errorType)
 	h.metrics.recordDuration(ctx, &values, d)
 	if h.bodySizes {
 		h.metrics.recordRequestSize(ctx, &values, body.bytesRead())
-		h.metrics.recordResponseSize(ctx, &values, response.written)
+		h.metrics.recordResponseSize(ctx, &values, w.written)
 	}
 }
 
-func (h *handler) routeOf(r *http.Request) string {
-	if isRedirectedConnect(r) {
+func (h *handler) routeOf(x *exchange) string {
+	if route := x.givenRoute(); route != "" {
+		return route
+	}
+	if isRedirectedConnect(&x.request) {
 		return ""
 	}
 	if h.route == nil {
-		return patternPath(r)
+		return patternPath(&x.request)
 	}
 	defer func() {
 		if cause := recover(); cause != nil {
 			h.log.Report("route", fmt.Errorf("httpmetrics: the function given to WithRoute panicked: %v", cause))
 		}
 	}()
-	return h.route(r)
+	return h.route(&x.request)
+}
+
+const manyRequests = 100
+
+// checkRoutes reports, once, a handler that is placed where it cannot see the routes.
+func (h *handler) checkRoutes(routed, succeeded bool) {
+	switch {
+	case routed:
+		h.routeKnown.Store(true)
+	case succeeded && h.unrouted.Add(1) == manyRequests && !h.routeKnown.Swap(true):
+		report.Handle(fmt.Errorf("httpmetrics: %d requests have succeeded and none had an http.route: "+
+			"put Handler directly around the ServeMux, or give it the router's route with WithRoute or SetRoute "+
+			"(docs/http.md has the lines for chi, gin and echo)", manyRequests))
+	}
 }

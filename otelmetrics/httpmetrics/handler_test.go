@@ -9,13 +9,11 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"runtime"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"go.opentelemetry.io/otel/trace"
@@ -125,17 +123,13 @@ func TestAPanicIsRecordedAndGoesOnWithItsStack(t *testing.T) {
 }
 
 func TestARouteFunctionThatPanicsCostsOnlyTheRoute(t *testing.T) {
-	reports := make(chan error, 10)
-	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { reports <- err }))
-	defer otel.SetErrorHandler(otel.ErrorHandlerFunc(func(error) {}))
+	reports := captureReports(t)
 	s := serve(t, http.HandlerFunc(nothing), httpmetrics.WithRoute(func(*http.Request) string { panic("no router") }))
 	for range 3 {
 		s.get("/")
 	}
 	s.metrics().AssertHistogramCount(serverDuration, 3, status(200))
-	if err := <-reports; !strings.Contains(err.Error(), "WithRoute panicked: no router") || len(reports) > 0 {
-		t.Errorf("reported %q and %d more", err, len(reports))
-	}
+	reports.assertOne("WithRoute panicked: no router")
 }
 
 func TestASampledSpanGivesAnExemplar(t *testing.T) {
@@ -220,6 +214,7 @@ func TestARequestCostsOneAllocation(t *testing.T) {
 	on := httpmetrics.WithMeterProvider(metrictest.New(t))
 	handler := httpmetrics.Handler(http.HandlerFunc(nothing), on)
 	w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
+	r.Pattern = "/orders"
 	if got := testing.AllocsPerRun(100, func() { handler.ServeHTTP(w, r) }); got > 1 {
 		t.Errorf("the handler makes %v allocations", got)
 	}
@@ -227,25 +222,6 @@ func TestARequestCostsOneAllocation(t *testing.T) {
 	if got := testing.AllocsPerRun(100, func() { _, _ = transport.RoundTrip(r) }); got > 0 { //nolint:bodyclose // It has none.
 		t.Errorf("the transport makes %v allocations", got)
 	}
-}
-
-func TestATransportMadeForEachRequestDoesNotLeak(t *testing.T) {
-	p, r := metrictest.New(t), httptest.NewRequest(http.MethodGet, "/", nil)
-	heapAfter := func(requests int) int64 {
-		for range requests {
-			_, _ = httpmetrics.Transport(answering(http.StatusOK), httpmetrics.WithMeterProvider(p)).RoundTrip(r) //nolint:bodyclose // It has none.
-		}
-		runtime.GC()
-		runtime.GC()
-		var stats runtime.MemStats
-		runtime.ReadMemStats(&stats)
-		return int64(stats.HeapAlloc) //nolint:gosec // It fits.
-	}
-	before := heapAfter(1)
-	if grown := heapAfter(20_000) - before; grown > 1<<20 {
-		t.Errorf("20,000 transports that nobody holds take %d bytes", grown)
-	}
-	p.AssertHistogramCount(clientDuration, 20_001)
 }
 
 // uncomparable is a provider that cannot be a map's key.

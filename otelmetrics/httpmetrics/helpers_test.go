@@ -11,6 +11,7 @@ import (
 	"sync"
 	"testing"
 
+	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/weir/weir/otelmetrics/httpmetrics"
@@ -106,4 +107,64 @@ func nothing(http.ResponseWriter, *http.Request) {}
 
 func call(h http.Handler, target string) {
 	h.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, target, nil))
+}
+
+// assertOutcome checks that all of count requests have the status and the error.type. 0 and "" stand for none.
+func assertOutcome(t *testing.T, p *metrictest.Provider, name string, count uint64, wantStatus int64, wantError string) {
+	t.Helper()
+	p.AssertHistogramCount(name, count)
+	set := only(t, p, name)
+	gotStatus, _ := set.Value(semconv.HTTPResponseStatusCodeKey)
+	gotError, _ := set.Value(semconv.ErrorTypeKey)
+	if gotStatus.AsInt64() != wantStatus || gotError.AsString() != wantError {
+		t.Errorf("got status %d and error.type %q, want %d and %q", gotStatus.AsInt64(), gotError.AsString(), wantStatus, wantError)
+	}
+}
+
+// overBothProtocols runs test in parallel for HTTP/1.1 and for HTTP/2, each without TLS.
+func overBothProtocols(t *testing.T, name string, test func(*testing.T, *http.Protocols)) {
+	for _, version := range []string{"1.1", "2"} {
+		t.Run(name+" over HTTP "+version, func(t *testing.T) {
+			t.Parallel()
+			var protocols http.Protocols
+			protocols.SetHTTP1(version == "1.1")
+			protocols.SetUnencryptedHTTP2(version == "2")
+			test(t, &protocols)
+		})
+	}
+}
+
+func (s *measured) startWith(protocols *http.Protocols) *measured {
+	s.Config.Protocols = protocols
+	s.Start()
+	s.Client().Transport.(*http.Transport).Protocols = protocols
+	return s
+}
+
+// reports has what was sent to otel.Handle. A test that uses it cannot be parallel.
+type reports struct {
+	t    *testing.T
+	errs chan error
+}
+
+func captureReports(t *testing.T) reports {
+	r := reports{t, make(chan error, 100)}
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { r.errs <- err }))
+	t.Cleanup(func() { otel.SetErrorHandler(otel.ErrorHandlerFunc(func(error) {})) })
+	return r
+}
+
+func (r reports) assertOne(want string) {
+	r.t.Helper()
+	if err := <-r.errs; !strings.Contains(err.Error(), want) {
+		r.t.Errorf("reported %q, want %q", err, want)
+	}
+	r.assertNone()
+}
+
+func (r reports) assertNone() {
+	r.t.Helper()
+	if len(r.errs) > 0 {
+		r.t.Errorf("reported %q", <-r.errs)
+	}
 }

@@ -5,15 +5,19 @@ import (
 	"net/http"
 	"sync/atomic"
 	"time"
+
+	"github.com/weir/weir/otelmetrics/internal/integration"
 )
 
 // Transport returns base, measured as http.client.request.duration. A nil base is
 // [http.DefaultTransport]. The duration ends when the response's header arrives,
 // and each redirect is a request of its own. A request has an error.type if its
-// status is 400 or more, or if base returns an error or panics.
+// status is 400 or more, or if base panics or returns an error. The error is one of timeout,
+// canceled, connection_refused, dns_error, tls_error, connection_dropped and _OTHER.
 //
-// Each host and port makes series of its own. Do not measure a client that
-// fetches whatever URL your users give it.
+// Each host and port makes series of its own, and those past 1,000 are recorded as
+// _OTHER. On Weir's provider a series leaves after an hour without a request, and
+// an idle host makes room for a new one. A Transport may be made for each request.
 func Transport(base http.RoundTripper, opts ...Option) http.RoundTripper {
 	if base == nil {
 		base = http.DefaultTransport
@@ -39,7 +43,7 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	var answer *http.Response
 	errorType := errorPanic // unless base returns
 	defer func() {
-		ctx, values := r.Context(), clientValues(r, answer, errorType)
+		ctx, values := r.Context(), t.metrics.clientValues(r, start, answer, errorType)
 		t.metrics.recordDuration(ctx, &values, time.Since(start))
 		if t.bodySizes {
 			later := values // only this copy goes to the heap
@@ -50,9 +54,9 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	response, err := t.base.RoundTrip(sent)
 	switch {
 	case err != nil:
-		errorType = typeName(err)
+		errorType = errorTypeOf(r.Context(), err)
 	case response == nil: // a faulty base, which http.Client turns into an error
-		errorType = "_OTHER"
+		errorType = integration.Other
 	default:
 		if answer, errorType = response, ""; response.StatusCode >= http.StatusBadRequest {
 			errorType = statusText(response.StatusCode)

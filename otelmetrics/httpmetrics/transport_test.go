@@ -1,7 +1,6 @@
 package httpmetrics_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -78,20 +77,13 @@ func TestARequestThatIsBuiltByHandIsRecorded(t *testing.T) {
 	}
 }
 
-func TestATransportsFailureIsPassedOnAndRecordedByItsType(t *testing.T) {
-	for want, failure := range map[string]error{
-		"context.deadlineExceededError": context.DeadlineExceeded,
-		"net/url.Error":                 &url.Error{Err: io.EOF},
-		"_OTHER":                        nil, // and no response either
-	} {
+func TestATransportsFailureIsPassedOn(t *testing.T) {
+	for _, failure := range []error{errors.New("no token"), nil} { // nil, and no response either
 		p, err := roundTrip(t, roundTripFunc(func(*http.Request) (*http.Response, error) { return nil, failure }), newRequest(t, "http://shop.test", nil))
 		if !errors.Is(err, failure) {
 			t.Errorf("the error is %v, want %v", err, failure)
 		}
-		p.AssertHistogramCount(clientDuration, 1, errorType(want))
-		if only(t, p, clientDuration).HasValue(semconv.HTTPResponseStatusCodeKey) {
-			t.Errorf("%s has a status", want)
-		}
+		assertOutcome(t, p, clientDuration, 1, 0, "_OTHER")
 	}
 }
 

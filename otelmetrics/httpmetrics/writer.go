@@ -7,21 +7,34 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
+	"sync/atomic"
+	"time"
 )
 
-// responseWriter notes the status and the size of a response. It has those optional
+// responseWriter notes the status, the size and the fate of a response. It has those optional
 // methods that can work on any ResponseWriter; withOptionalMethods adds the others.
 type responseWriter struct {
-	inner   http.ResponseWriter
-	request *http.Request
-	status  int // 0 until the final header is sent
+	inner    http.ResponseWriter
+	exchange *exchange
+	start    time.Time
+	// deadline is the write deadline as the time from start. It is negative for none, and 0 for the server's own.
+	deadline atomic.Int64
+
+	status  int    // 0 until the final header is written
+	unsent  string // the error.type, if the status came too late to be sent
+	broken  string // the error.type, if a write failed
 	written int64
+	flushed bool // whether all that was written has been sent
+
+	hijacked      bool
+	hijackedAfter time.Duration
 }
 
 // noteStatus keeps the first status, since the server ignores any later one.
 func (w *responseWriter) noteStatus(status int) {
-	if w.status == 0 {
-		w.status = status
+	if w.status == 0 && !w.hijacked {
+		w.status, w.unsent = status, w.obstacle()
 	}
 }
 
@@ -38,37 +51,57 @@ func (w *responseWriter) WriteHeader(status int) {
 	}
 }
 
-func (w *responseWriter) Write(p []byte) (int, error) { return w.noteWrite(w.inner.Write(p)) }
+func (w *responseWriter) Write(p []byte) (int, error) {
+	w.noteStatus(http.StatusOK)
+	return w.noteWrite(w.inner.Write(p))
+}
 
 func (w *responseWriter) WriteString(s string) (int, error) {
+	w.noteStatus(http.StatusOK)
 	return w.noteWrite(io.WriteString(w.inner, s))
 }
 
 func (w *responseWriter) noteWrite(n int, err error) (int, error) {
-	w.noteStatus(http.StatusOK)
-	w.written += int64(n)
+	w.written, w.flushed = w.written+int64(n), false
+	w.noteError(err)
 	return n, err
 }
 
 // ReadFrom hands src to the server as it is, so that a file goes out by sendfile.
-func (w *responseWriter) ReadFrom(src io.Reader) (int64, error) {
+func (w *responseWriter) ReadFrom(src io.Reader) (n int64, err error) {
+	plain := struct{ io.Writer }{w} // which hides this method
 	inner, ok := w.inner.(io.ReaderFrom)
 	if !ok {
-		return io.Copy(struct{ io.Writer }{w}, src) // the struct hides this method
+		return io.Copy(plain, src)
 	}
-	n, err := inner.ReadFrom(src)
-	if n > 0 { // the server sends no header for a source that gives nothing
-		w.noteStatus(http.StatusOK)
-		w.written += n
+	if w.status == 0 {
+		// The header goes with the first bytes, if there are any. The server too copies these itself.
+		const first = 512
+		if n, err = io.Copy(plain, io.LimitReader(src, first)); err != nil || n < first {
+			return n, err
+		}
 	}
-	return n, err
+	rest, err := inner.ReadFrom(src)
+	w.written, w.flushed = w.written+rest, false
+	if errors.Is(err, os.ErrDeadlineExceeded) { // any other error may be the source's
+		w.noteError(err)
+	}
+	return n + rest, err
 }
 
 // FlushError is what [http.ResponseController] calls to flush.
 func (w *responseWriter) FlushError() error {
+	obstacle := w.obstacle() // outer middleware may hide the error of a flush
 	err := http.NewResponseController(w.inner).Flush()
-	if !errors.Is(err, http.ErrNotSupported) {
-		w.noteStatus(http.StatusOK)
+	if errors.Is(err, http.ErrNotSupported) {
+		return err
+	}
+	if w.status == 0 && !w.hijacked {
+		w.status, w.unsent = http.StatusOK, obstacle
+	}
+	w.noteError(err)
+	if w.flushed = true; obstacle == errorTimeout {
+		w.broken = obstacle
 	}
 	return err
 }
@@ -79,12 +112,31 @@ func (w *responseWriter) CloseNotify() <-chan bool {
 		return inner.CloseNotify()
 	}
 	closed := make(chan bool, 1)
-	context.AfterFunc(w.request.Context(), func() { closed <- true })
+	context.AfterFunc(w.exchange.Context, func() { closed <- true })
 	return closed
 }
 
 func (w *responseWriter) hijack() (net.Conn, *bufio.ReadWriter, error) {
-	return w.inner.(http.Hijacker).Hijack()
+	conn, buffered, err := http.NewResponseController(w.inner).Hijack()
+	if err == nil {
+		// WebSocket libraries and httputil.ReverseProxy write the 101 to the connection themselves.
+		if w.status == 0 && w.exchange.request.Header.Get("Upgrade") != "" {
+			w.status = http.StatusSwitchingProtocols
+		}
+		w.hijacked, w.hijackedAfter = true, time.Since(w.start)
+	}
+	return conn, buffered, err
+}
+
+// canHijack looks through wrappers as [http.ResponseController] does, which would otherwise hijack unseen.
+func canHijack(w http.ResponseWriter) bool {
+	switch w := w.(type) {
+	case http.Hijacker:
+		return true
+	case interface{ Unwrap() http.ResponseWriter }:
+		return canHijack(w.Unwrap())
+	}
+	return false
 }
 
 func (w *responseWriter) push(target string, opts *http.PushOptions) error {
@@ -95,7 +147,7 @@ func (w *responseWriter) push(target string, opts *http.PushOptions) error {
 // the inner writer is one, because handlers test for these to learn what they can do.
 func (w *responseWriter) withOptionalMethods() http.ResponseWriter {
 	_, flushes := w.inner.(http.Flusher)
-	_, hijacks := w.inner.(http.Hijacker)
+	hijacks := canHijack(w.inner)
 	_, pushes := w.inner.(http.Pusher)
 	switch {
 	case flushes && hijacks && pushes:
@@ -128,10 +180,7 @@ type (
 	flushHijackPusher struct{ flushHijacker }
 )
 
-func (w flusher) Flush() {
-	w.noteStatus(http.StatusOK)
-	w.inner.(http.Flusher).Flush()
-}
+func (w flusher) Flush() { _ = w.FlushError() }
 
 func (w hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error)      { return w.hijack() }
 func (w flushHijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) { return w.hijack() }

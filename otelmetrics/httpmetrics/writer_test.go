@@ -123,23 +123,6 @@ func TestAStreamArrivesPieceByPiece(t *testing.T) {
 	}
 }
 
-func TestAConnectionCanBeHijacked(t *testing.T) {
-	s := serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		w.WriteHeader(http.StatusSwitchingProtocols)
-		conn, _, err := w.(http.Hijacker).Hijack()
-		if err != nil {
-			t.Error(err)
-			return
-		}
-		defer conn.Close()
-		_, _ = io.WriteString(conn, "a protocol of our own")
-	}))
-	if code, body := s.get("/"); code != http.StatusSwitchingProtocols {
-		t.Errorf("got %d %q", code, body)
-	}
-	s.metrics().AssertHistogramCount(serverDuration, 1, status(101))
-}
-
 type (
 	canFlush  struct{ calls *string }
 	canHijack struct{ calls *string }
