@@ -4,17 +4,11 @@ groups:
       - alert: WeirHTTPErrorRateHigh
         expr: |-
           (
-            (
-              sum by (job, instance, cluster, namespace) (
-                increase(http_server_request_duration_seconds_count{http_response_status_code=~"5.."}[5m])
-                or histogram_count(increase(http_server_request_duration_seconds{http_response_status_code=~"5.."}[5m]))
-                or increase(http_server_request_duration_seconds_count{error_type="panic"}[5m])
-                or histogram_count(increase(http_server_request_duration_seconds{error_type="panic"}[5m]))
-              )
-              or 0 * sum by (job, instance, cluster, namespace) (
-                increase(http_server_request_duration_seconds_count[5m])
-                or histogram_count(increase(http_server_request_duration_seconds[5m]))
-              )
+            sum by (job, instance, cluster, namespace) (
+              increase(http_server_request_duration_seconds_count{http_response_status_code=~"5.."}[5m])
+              or histogram_count(increase(http_server_request_duration_seconds{http_response_status_code=~"5.."}[5m]))
+              or increase(http_server_request_duration_seconds_count{error_type!~"|canceled|4.."}[5m])
+              or histogram_count(increase(http_server_request_duration_seconds{error_type!~"|canceled|4.."}[5m]))
             )
             / sum by (job, instance, cluster, namespace) (
               increase(http_server_request_duration_seconds_count[5m])
@@ -29,23 +23,14 @@ groups:
           severity: critical
         annotations:
           action: Find the routes that fail, and read the service's log for them. If all fail, look at what they all depend on, and at the latest deploy.
-          description: The server answered {{ $value | humanizePercentage }} of its requests with a 5xx status or a panic in the last 5m. The threshold is 5%. Job {{ $labels.job }}, instance {{ $labels.instance }}.
+          description: The server failed {{ $value | humanizePercentage }} of its requests with a 5xx status, a panic or a timeout in the last 5m. The threshold is 5%. Job {{ $labels.job }}, instance {{ $labels.instance }}.
           runbook_url: https://github.com/weir/weir/blob/main/docs/alerts.md#weirhttperrorratehigh
           summary: Many HTTP requests fail.
       - alert: WeirFileDescriptorsLow
         expr: |-
           (
-            (
-              sum by (job, instance, cluster, namespace) (
-                process_unix_file_descriptor_count and present_over_time(process_unix_file_descriptor_count[2m])
-              )
-              or 0 * sum by (job, instance, cluster, namespace) (
-                process_unix_file_descriptor_limit and present_over_time(process_unix_file_descriptor_limit[2m])
-              )
-            )
-            / sum by (job, instance, cluster, namespace) (
-              process_unix_file_descriptor_limit and present_over_time(process_unix_file_descriptor_limit[2m])
-            )
+            sum by (job, instance, cluster, namespace) (process_unix_file_descriptor_count and present_over_time(process_unix_file_descriptor_count[2m]))
+            / sum by (job, instance, cluster, namespace) (process_unix_file_descriptor_limit and present_over_time(process_unix_file_descriptor_limit[2m]))
           ) > 0.9
         labels:
           severity: warning
@@ -56,18 +41,14 @@ groups:
           summary: The process is running out of file descriptors.
       - alert: WeirPermitLeak
         expr: |-
-          max without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (
-            sum without (inflight_read_state) (inflight_read_usage_bytes{inflight_read_state="used"}) > 0
-            and (
-              sum without (inflight_read_state) (inflight_read_usage_bytes{inflight_read_state="free"}) == 0
-              or inflight_read_queue_size > 0
-            )
-            and sum without (inflight_read_state) (inflight_read_usage_bytes{inflight_read_state="used"} offset 5m) > 0
-            and inflight_read_release_count_total == inflight_read_release_count_total offset 5m
-            and changes(inflight_read_release_count_total[5m]) == 0
-            and inflight_read_limit_bytes > 0
-            and present_over_time(inflight_read_limit_bytes[2m])
+          sum without (inflight_read_state, otel_scope_name, otel_scope_version, otel_scope_schema_url) (inflight_read_usage_bytes{inflight_read_state="used"} and present_over_time(inflight_read_usage_bytes{inflight_read_state="used"}[2m])) > 0
+          and (
+            sum without (inflight_read_state, otel_scope_name, otel_scope_version, otel_scope_schema_url) (inflight_read_usage_bytes{inflight_read_state="free"} and present_over_time(inflight_read_usage_bytes{inflight_read_state="free"}[2m])) <= 0
+            or max without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (inflight_read_queue_size and present_over_time(inflight_read_queue_size[2m])) > 0
           )
+          and sum without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (increase(inflight_read_release_count_total[5m])) <= 0
+          and sum without (inflight_read_state, otel_scope_name, otel_scope_version, otel_scope_schema_url) (inflight_read_usage_bytes{inflight_read_state="used"} offset 5m) > 0
+          and max without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (inflight_read_limit_bytes and present_over_time(inflight_read_limit_bytes[2m])) > 0
         labels:
           severity: critical
         annotations:
@@ -76,11 +57,7 @@ groups:
           runbook_url: https://github.com/weir/weir/blob/main/docs/alerts.md#weirpermitleak
           summary: A limiter is blocked and nothing is released.
       - alert: WeirPermitHeldTooLong
-        expr: |-
-          max without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (
-            inflight_read_permit_max_age_seconds > 300
-            and present_over_time(inflight_read_permit_max_age_seconds[2m])
-          )
+        expr: max without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (inflight_read_permit_max_age_seconds and present_over_time(inflight_read_permit_max_age_seconds[2m])) > 300
         labels:
           severity: warning
         annotations:
@@ -90,13 +67,11 @@ groups:
           summary: A permit has been held for too long.
       - alert: WeirUploadFailureRateHigh
         expr: |-
-          max without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (
-            clamp_max(
-              sum without (error_type) (increase(upload_failures_total[5m]))
-              / (increase(upload_requests_total[5m])),
-              1
-            ) > 0.05
-          )
+          clamp_max(
+            sum without (error_type, otel_scope_name, otel_scope_version, otel_scope_schema_url) (increase(upload_failures_total[5m]))
+            / sum without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (increase(upload_requests_total[5m])),
+            1
+          ) > 0.05
         labels:
           severity: critical
         annotations:
@@ -105,10 +80,7 @@ groups:
           runbook_url: https://github.com/weir/weir/blob/main/docs/alerts.md#weiruploadfailureratehigh
           summary: Many uploads fail.
       - alert: WeirUploadGivenUp
-        expr: |-
-          max without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (
-            sum without (error_type) (increase(upload_failures_total[5m])) > 0
-          )
+        expr: sum without (error_type, otel_scope_name, otel_scope_version, otel_scope_schema_url) (increase(upload_failures_total[5m])) > 0
         labels:
           severity: warning
         annotations:
@@ -118,29 +90,29 @@ groups:
           summary: A batch was given up.
       - alert: WeirUploadLatencyHigh
         expr: |-
-          max without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (
-            (
-              histogram_quantile(0.99, sum without (error_type) (rate(upload_duration_seconds_bucket[5m])))
-              or histogram_quantile(0.99, sum without (error_type) (rate(upload_duration_seconds[5m])))
-            ) > 30
-          )
+          (
+            (histogram_fraction(1e300, +Inf, sum without (error_type, otel_scope_name, otel_scope_version, otel_scope_schema_url, le) (rate(upload_duration_seconds[5m]))) > 1 - 0.99) + Inf
+            or histogram_quantile(0.99, sum without (error_type, otel_scope_name, otel_scope_version, otel_scope_schema_url, le) (rate(upload_duration_seconds[5m])))
+            or (
+              max without (error_type, otel_scope_name, otel_scope_version, otel_scope_schema_url, le) (sum without (error_type, otel_scope_name, otel_scope_version, otel_scope_schema_url) (rate(upload_duration_seconds_bucket{le!="+Inf"}[5m])))
+              < 0.99 * sum without (error_type, otel_scope_name, otel_scope_version, otel_scope_schema_url, le) (rate(upload_duration_seconds_bucket{le="+Inf"}[5m]))
+            ) + Inf
+            or histogram_quantile(0.99, sum without (error_type, otel_scope_name, otel_scope_version, otel_scope_schema_url) (rate(upload_duration_seconds_bucket[5m])))
+          ) > 30
         labels:
           severity: warning
         annotations:
           action: If attempts are being retried, look at the sink's errors. If not, the sink is slow or the batches are large. More workers (uploader.WithWorkers) keep it from blocking the callers.
-          description: The p99 of uploader "{{ $labels.uploader_name }}" was about {{ $value | humanizeDuration }} in the last 5m. The threshold is 30s. Job {{ $labels.job }}, instance {{ $labels.instance }}.
+          description: 'The p99 of uploader "{{ $labels.uploader_name }}" was {{ if gt $value 1e308 }}past the last bound{{ else }}about {{ $value | humanizeDuration }}{{ end }} in the last 5m. The threshold is 30s.{{ if gt $value 1e308 }} The histogram''s bounds are too small to tell how much: add larger ones to its Buckets.{{ end }} Job {{ $labels.job }}, instance {{ $labels.instance }}.'
           runbook_url: https://github.com/weir/weir/blob/main/docs/alerts.md#weiruploadlatencyhigh
           summary: Uploads are slow.
       - alert: WeirUploadBackpressure
         expr: |-
-          max without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (
-            clamp_max(
-              upload_inflight_usage_bytes
-              / (upload_inflight_limit_bytes > 0),
-              1
-            ) > 0.8
-            and present_over_time(upload_inflight_usage_bytes[2m])
-          )
+          clamp_max(
+            max without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (upload_inflight_usage_bytes and present_over_time(upload_inflight_usage_bytes[2m]))
+            / (max without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (upload_inflight_limit_bytes and present_over_time(upload_inflight_limit_bytes[2m])) > 0),
+            1
+          ) > 0.8
         for: 5m
         labels:
           severity: warning
@@ -150,11 +122,7 @@ groups:
           runbook_url: https://github.com/weir/weir/blob/main/docs/alerts.md#weiruploadbackpressure
           summary: An uploader is close to blocking its callers.
       - alert: WeirUploadBacklog
-        expr: |-
-          max without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (
-            sum without (upload_queue_state) (upload_queue_size{upload_queue_state="ready"}) > 1000
-            and max without (upload_queue_state) (present_over_time(upload_queue_size[2m]))
-          )
+        expr: sum without (upload_queue_state, otel_scope_name, otel_scope_version, otel_scope_schema_url) (upload_queue_size{upload_queue_state="ready"} and present_over_time(upload_queue_size{upload_queue_state="ready"}[2m])) > 1000
         for: 5m
         labels:
           severity: warning
@@ -165,12 +133,11 @@ groups:
           summary: Items wait for an upload worker.
       - alert: WeirUploadRefusing
         expr: |-
-          max without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (
-            (
-              sum without (error_type) (increase(upload_rejections_total{error_type=~"full|too_large|timeout|_OTHER"}[5m])) > 0
-              or (min_over_time(upload_waiters[5m]) and upload_waiters offset 5m > 0) > 0
-            and present_over_time(upload_waiters[2m])
-            )
+          (
+            sum without (error_type, otel_scope_name, otel_scope_version, otel_scope_schema_url) (increase(upload_rejections_total{error_type=~"full|too_large|timeout|_OTHER"}[5m])) > 0
+            or sum without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (min_over_time(upload_waiters[5m])) > 0
+            and sum without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (upload_waiters offset 5m) > 0
+            and max without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (upload_waiters and present_over_time(upload_waiters[2m])) > 0
           )
         labels:
           severity: warning
@@ -180,11 +147,7 @@ groups:
           runbook_url: https://github.com/weir/weir/blob/main/docs/alerts.md#weiruploadrefusing
           summary: An uploader does not take what it is given.
       - alert: WeirTieringBehind
-        expr: |-
-          max without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (
-            tiering_staleness_ratio > 3
-            and present_over_time(tiering_staleness_ratio[2m])
-          )
+        expr: max without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (tiering_staleness_ratio and present_over_time(tiering_staleness_ratio[2m])) > 3
         labels:
           severity: warning
         annotations:
@@ -193,10 +156,7 @@ groups:
           runbook_url: https://github.com/weir/weir/blob/main/docs/alerts.md#weirtieringbehind
           summary: The lake is behind.
       - alert: WeirTieringFailing
-        expr: |-
-          max without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (
-            sum without (error_type) (increase(tiering_failures_total[5m])) >= 1
-          )
+        expr: sum without (error_type, otel_scope_name, otel_scope_version, otel_scope_schema_url) (increase(tiering_failures_total[5m])) >= 1
         for: 10m
         keep_firing_for: 5m
         labels:
@@ -207,11 +167,7 @@ groups:
           runbook_url: https://github.com/weir/weir/blob/main/docs/alerts.md#weirtieringfailing
           summary: Tiering rounds keep failing.
       - alert: WeirStateStoreDown
-        expr: |-
-          max without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (
-            statestore_up == 0
-            and present_over_time(statestore_up[2m])
-          )
+        expr: max without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (statestore_up and present_over_time(statestore_up[2m])) <= 0
         for: 2m
         labels:
           severity: critical
@@ -222,14 +178,12 @@ groups:
           summary: A state store does not answer.
       - alert: WeirExportFailing
         expr: |-
-          max without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (
-            clamp_max(
-              sum without (error_type) (increase(weir_export_failures_total[5m]))
-              / (increase(weir_export_requests_total[5m])),
-              1
-            ) > 0.5
-            and sum without (error_type) (increase(weir_export_failures_total[5m])) >= 2
-          )
+          clamp_max(
+            sum without (error_type, otel_scope_name, otel_scope_version, otel_scope_schema_url) (increase(weir_export_failures_total[5m]))
+            / sum without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (increase(weir_export_requests_total[5m])),
+            1
+          ) > 0.5
+          and sum without (error_type, otel_scope_name, otel_scope_version, otel_scope_schema_url) (increase(weir_export_failures_total[5m])) >= 2
         labels:
           severity: warning
         annotations:
@@ -239,11 +193,9 @@ groups:
           summary: Metrics are not being exported.
       - alert: WeirExportLosingPoints
         expr: |-
-          max without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (
-            (
-              increase(weir_export_rejected_points_total[5m]) > 0
-              or increase(weir_export_dropped_points_total[5m]) > 0
-            )
+          (
+            sum without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (increase(weir_export_rejected_points_total[5m])) > 0
+            or sum without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (increase(weir_export_dropped_points_total[5m])) > 0
           )
         labels:
           severity: warning
@@ -253,10 +205,7 @@ groups:
           runbook_url: https://github.com/weir/weir/blob/main/docs/alerts.md#weirexportlosingpoints
           summary: Some data points do not arrive.
       - alert: WeirSeriesOverLimit
-        expr: |-
-          max without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (
-            increase(weir_series_overflows_total[5m]) > 0
-          )
+        expr: sum without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (increase(weir_series_overflows_total[5m])) > 0
         labels:
           severity: warning
         annotations:
@@ -265,11 +214,7 @@ groups:
           runbook_url: https://github.com/weir/weir/blob/main/docs/alerts.md#weirseriesoverlimit
           summary: A metric has too many series.
       - alert: WeirProcessorDelayed
-        expr: |-
-          max without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (
-            max without (weir_queue_partition) (weir_processor_delay_oldest_seconds) > 300
-            and max without (weir_queue_partition) (present_over_time(weir_processor_delay_oldest_seconds[2m]))
-          )
+        expr: max without (weir_queue_partition, otel_scope_name, otel_scope_version, otel_scope_schema_url) (weir_processor_delay_oldest_seconds and present_over_time(weir_processor_delay_oldest_seconds[2m])) > 300
         labels:
           severity: warning
         annotations:
@@ -278,10 +223,7 @@ groups:
           runbook_url: https://github.com/weir/weir/blob/main/docs/alerts.md#weirprocessordelayed
           summary: Queued metrics are not reaching storage.
       - alert: WeirDeadLetters
-        expr: |-
-          max without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (
-            sum without (error_type, weir_queue_partition) (increase(weir_processor_dead_letters_total[5m])) > 0
-          )
+        expr: sum without (error_type, weir_queue_partition, otel_scope_name, otel_scope_version, otel_scope_schema_url) (increase(weir_processor_dead_letters_total[5m])) > 0
         labels:
           severity: warning
         annotations:
@@ -290,10 +232,7 @@ groups:
           runbook_url: https://github.com/weir/weir/blob/main/docs/alerts.md#weirdeadletters
           summary: Messages could not be written.
       - alert: WeirQueueDropping
-        expr: |-
-          max without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (
-            increase(weir_queue_dropped_total[5m]) > 0
-          )
+        expr: sum without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (increase(weir_queue_dropped_total[5m])) > 0
         labels:
           severity: critical
         annotations:
@@ -302,11 +241,7 @@ groups:
           runbook_url: https://github.com/weir/weir/blob/main/docs/alerts.md#weirqueuedropping
           summary: A full queue is dropping metrics.
       - alert: WeirQueueNotOnDisk
-        expr: |-
-          max without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (
-            weir_queue_disk_failing > 0
-            and present_over_time(weir_queue_disk_failing[2m])
-          )
+        expr: max without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (weir_queue_disk_failing and present_over_time(weir_queue_disk_failing[2m])) > 0
         labels:
           severity: warning
         annotations:

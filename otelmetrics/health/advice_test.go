@@ -43,7 +43,7 @@ func TestUploadersGetEveryFindingThatApplies(t *testing.T) {
 		"at every threshold": {batches: 100, failed: 5, seconds: 10, items: 5},
 		"past every threshold": {batches: 100, failed: 6, seconds: 15, items: 4,
 			want:  findings{health.UploadsFail: 0.06, health.UploadsSlow: 19.9, health.BatchesSmall: 4},
-			texts: []string{"6%", "19.9s", "WithMaxAttempts", "WithAttemptTimeout", "WithWorkers", "WithMaxInFlightBytes", "WithMaxDelay"}},
+			texts: []string{"6%", "between 10s and 20s", "WithMaxAttempts", "WithAttemptTimeout", "WithWorkers", "WithMaxInFlightBytes", "WithMaxDelay"}},
 		"too few": {batches: 9, failed: 9, seconds: 15, items: 1, want: findings{health.TooLittleData: 9}, texts: []string{"too little data"}},
 		"idle":    {want: findings{health.TooLittleData: 0}},
 	} {

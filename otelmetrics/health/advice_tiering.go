@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/otelmetrics/health/internal/history"
+	"github.com/weir/weir/otelmetrics/health/internal/query"
 	"github.com/weir/weir/semconv"
 )
 
@@ -16,25 +17,33 @@ const (
 	minTrendFit = 0.6
 )
 
-func adviseTiering(c *history.Component, t Thresholds) []Advice {
-	samples := c.Samples(semconv.TieringBacklog, t.Window)
-	if len(samples) < minTrendSamples || samples[0].Age < t.Window/2 {
+type tieringQueries struct{ backlog, pending, staleness *query.Bound }
+
+func newTieringQueries(bind bindFunc) tieringQueries {
+	return tieringQueries{
+		bind(query.Past(semconv.TieringBacklog)), bind(query.Past(semconv.TieringTables, part(semconv.TieringTables, "pending"))),
+		bind(query.Max(semconv.TieringStaleness)),
+	}
+}
+
+func (a *advisor) adviseTiering(c component) []Advice {
+	samples := a.tiering.backlog.Samples(c.group)
+	if len(samples) < minTrendSamples || samples[0].Age < a.Window/2 {
 		return []Advice{{
 			Finding: TooLittleData, Value: float64(len(samples)),
-			Message: fmt.Sprintf("There is too little data to judge the backlog of tiering manager %s.", nameOf(c)),
+			Message: fmt.Sprintf("There is too little data to judge the backlog of tiering manager %s.", c),
 			Action: fmt.Sprintf("A trend needs %d samples of the backlog over %s. Workers report it in tiering.Result or tiering.Progress.",
-				minTrendSamples, span(t.Window/2)),
+				minTrendSamples, span(a.Window/2)),
 		}}
 	}
 	backlog := samples[len(samples)-1].Value
 	slope, fit := trend(samples)
-	staleness, _ := c.Max(semconv.TieringStaleness)
-	state := fmt.Sprintf("The backlog of tiering manager %s is %s records", nameOf(c), digits(backlog))
-	recently := inTheLast(t.Window)
+	state := fmt.Sprintf("The backlog of tiering manager %s is %s records", c, digits(backlog))
+	recently := inTheLast(a.Window)
 	switch {
 	case fit >= minTrendFit && slope > 0 && backlog > 0:
 		return []Advice{{
-			Finding: BacklogGrowing, Value: slope, Action: remedyForBacklog(c, t),
+			Finding: BacklogGrowing, Value: slope, Action: a.remedyForBacklog(c),
 			Message: fmt.Sprintf("%s, and grew by %s a second %s: it is not catching up.", state, digits(slope), recently),
 		}}
 	case fit >= minTrendFit && slope < 0:
@@ -47,9 +56,9 @@ func adviseTiering(c *history.Component, t Thresholds) []Advice {
 			Message: fmt.Sprintf("%s, and shrank by %s a second %s: %s.", state, digits(-slope), recently, outlook),
 			Action:  "Once it is empty, fewer workers (tiering.WithWorkers) may do.",
 		}}
-	case backlog > 0 && staleness > t.TieringStaleness:
+	case backlog > 0 && c.value(a.tiering.staleness) > a.TieringStaleness:
 		return []Advice{{
-			Finding: BacklogStuck, Value: backlog, Action: remedyForBacklog(c, t),
+			Finding: BacklogStuck, Value: backlog, Action: a.remedyForBacklog(c),
 			Message: fmt.Sprintf("%s, with no trend %s, and a table is behind: it is not catching up.", state, recently),
 		}}
 	}
@@ -60,9 +69,9 @@ func adviseTiering(c *history.Component, t Thresholds) []Advice {
 const overdue = 1.5
 
 // remedyForBacklog recommends workers only if tables wait for them, or if it cannot be known whether they do.
-func remedyForBacklog(c *history.Component, t Thresholds) string {
+func (a *advisor) remedyForBacklog(c component) string {
 	const moreWorkers = "Run more workers (tiering.WithWorkers, or more processes that call tiering.Work)."
-	pending := c.Samples(semconv.TieringTables, t.Window, "pending")
+	pending := a.tiering.pending.Samples(c.group)
 	var waited int
 	for _, s := range pending {
 		if s.Value > 0 {
@@ -73,10 +82,10 @@ func remedyForBacklog(c *history.Component, t Thresholds) string {
 	shortOfWorkers := len(pending) == 0 || 3*waited >= len(pending)
 
 	var stuck string
-	if len(c.Tables) > 0 {
-		worst := c.Tables[0]
+	if tables := a.tables[c.group]; len(tables) > 0 {
+		worst := tables[0]
 		isWaiting := shortOfWorkers && (worst.Pending == nil || *worst.Pending > 0)
-		if worst.Staleness() > min(overdue, t.TieringStaleness) && !isWaiting {
+		if worst.staleness > min(overdue, a.TieringStaleness) && !isWaiting {
 			stuck = fmt.Sprintf("Look at table %s: it is %s behind and is not waiting for a worker, so its round is stuck, slow or failing.",
 				quoted(worst.Name), unitSeconds.format(*worst.Lag))
 		}

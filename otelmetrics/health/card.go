@@ -3,8 +3,6 @@ package health
 import (
 	"math"
 	"strconv"
-
-	"github.com/weir/weir/otelmetrics/health/internal/history"
 )
 
 // card is a component, a part of the service, or a user's rule or chart on the page.
@@ -19,9 +17,9 @@ type card struct {
 	NoData bool     `json:"no_data,omitempty"`
 	Notes  []string `json:"notes,omitempty"`
 	// Times are Unix milliseconds, one for each value of each line.
-	Times  []int64         `json:"times"`
-	Charts []chart         `json:"charts"`
-	Tables []history.Table `json:"tables,omitempty"`
+	Times  []int64 `json:"times"`
+	Charts []chart `json:"charts"`
+	Tables []table `json:"tables,omitempty"`
 	// Failing and Busiest are routes, hosts or methods.
 	Failing []route `json:"failing,omitempty"`
 	Busiest []route `json:"busiest,omitempty"`

@@ -6,78 +6,88 @@ import (
 	"math"
 	"strings"
 
-	"github.com/weir/weir/otelmetrics/health/internal/alertexpr"
-	"github.com/weir/weir/otelmetrics/health/internal/history"
+	"github.com/weir/weir/otelmetrics/health/internal/query"
 )
 
-// ownCard is the card of a user's rule, or of a chart, which has no condition.
-type ownCard struct {
-	id, kind, name string
-	query          *alertexpr.Bound
-	when           *Condition
+// ownSpec is the card of a user's objective, rule or chart. It has one chart, with a line for each result.
+type ownSpec struct {
+	id, kind, name, title string
+	unit                  unit
+	query                 query.Query
+	// limit is the comparison whose threshold is drawn. A chart has none.
+	limit query.Query
 }
 
-func (b cardBinder) own(c *config) (cards []ownCard) {
+func ownSpecs(c *config) (specs []ownSpec) {
+	for _, o := range c.objectives {
+		share := o.badShare(burnWindow)
+		specs = append(specs, ownSpec{o.card(), "objective", o.Name, "Bad events", unitRatio, share, share.Over(o.budget())})
+	}
 	for _, r := range c.rules {
-		cards = append(cards, ownCard{r.defined().card, "rule", r.Name, b.Bind(r.When.query, b.window), &r.When})
+		limit := r.When.query.First()
+		q := limit.Args[0]
+		specs = append(specs, ownSpec{r.defined().card, "rule", r.Name, capitalized(q.String()), unitOf(q), q, limit})
 	}
 	for _, chart := range c.charts {
-		cards = append(cards, ownCard{"chart " + chart.title, "chart", chart.title, b.Bind(chart.query, b.window), nil})
+		q := chart.query
+		specs = append(specs, ownSpec{id: "chart " + chart.title, kind: "chart", name: chart.title, title: capitalized(q.String()), unit: unitOf(q), query: q})
+	}
+	return specs
+}
+
+type ownCard struct {
+	ownSpec
+	results, condition *query.Bound
+}
+
+func bindOwn(specs []ownSpec, b *query.Binder) (cards []ownCard) {
+	for _, spec := range specs {
+		card := ownCard{ownSpec: spec, results: b.Bind(spec.query.ForChart())}
+		if spec.limit.Op != 0 {
+			card.condition = b.Bind(spec.limit)
+		}
+		cards = append(cards, card)
 	}
 	return cards
 }
 
-// measure returns the card, and for a rule the advice on what it cannot see.
-func (o ownCard) measure() (card, []Advice) {
-	drawn := chart{Title: capitalized(o.query.String()), Unit: unitOf(o.query.Query), varying: true}
-	// A rule's chart shows the very value that is compared with the threshold, and its worst results first.
-	eval, highest := o.query.Observed, true
-	if o.when != nil {
-		eval, highest = o.query.Eval, o.when.operator != "<"
-		drawn.Lines = []line{{Name: "threshold", Role: roleLimit, Values: values{o.when.threshold}}}
+// measure shows the very value that is compared with the threshold, and the worst results first.
+func (o *ownCard) measure() card {
+	c := card{ID: o.id, Kind: o.kind, Name: o.name, Attributes: map[string]string{}, NoData: !o.results.HasData()}
+	drawn := chart{Title: o.title, Unit: o.unit, varying: true}
+	highest, estimate := o.limit.Operator != "<", o.query.Op == query.OpQuantile
+	if o.condition != nil {
+		drawn.Lines = []line{{Name: "threshold", Role: roleLimit, Values: values{o.limit.X}}}
+	} else {
+		for _, p := range o.results.Problems() { // those of an alert come with its advice
+			c.Notes = append(c.Notes, p.Text)
+		}
 	}
-	results := eval()
-	for _, group := range ranked(results, highest, maxKeptLines) {
+	results := o.results.Eval()
+	groups := query.Ranked(results, highest)
+	for _, group := range groups[:min(len(groups), maxKeptLines)] {
 		drawn.Lines = append(drawn.Lines, line{
-			Name: o.lineName(group), key: "=" + string(group), Estimate: o.query.Op == alertexpr.Quantile,
-			Values: latest(results[group], !math.IsInf(results[group], 0)),
+			Name: o.lineName(group), key: "=" + string(group), Estimate: estimate, Values: latest(results[group], !math.IsInf(results[group], 0)),
 		})
 	}
 	if len(results) > maxShownLines {
 		drawn.Note = fmt.Sprintf("The %d %s of %d results.", maxShownLines, map[bool]string{true: "highest", false: "lowest"}[highest], len(results))
 	}
-	c := card{
-		ID: o.id, Kind: o.kind, Name: o.name, Attributes: map[string]string{}, Charts: []chart{drawn},
-		NoData: !o.query.HasData(), Notes: o.query.Problems(),
-	}
-	var advice []Advice
-	advise := func(finding Finding, value int, message, action string) {
-		if o.when != nil {
-			advice = append(advice, Advice{finding, o.name, map[string]string{}, float64(value), message, action})
+	if estimate && o.condition != nil && len(groups) > 0 {
+		if _, value, precision := describeQuantile(o.condition, groups[0], o.unit); precision != "" {
+			c.Notes = append(c.Notes, sentences(fmt.Sprintf("The p%.6g is %s.", 100*o.query.X, value), precision))
 		}
 	}
-	if c.NoData {
-		advise(TooLittleData, 0, sentences(append([]string{"Rule " + quoted(o.name) + " has no data, so it cannot fire."}, c.Notes...)...),
-			"If the metric should have been recorded by now, check its name, its Kind and the attributes in the query.")
-	}
-	if room := o.query.Full(); room != 0 {
-		note := fmt.Sprintf("It has more than %d results, and those that came last are not watched.", room)
-		c.Notes = append(c.Notes, note)
-		advise(NotWatched, room, "Rule "+quoted(o.name)+" cannot follow all of its series. "+note,
-			"Divide it by attributes with fewer values, or leave this rule to Prometheus.")
-	}
-	return c, advice
+	c.Charts = []chart{drawn}
+	return c
 }
 
-func (o ownCard) lineName(group history.Group) string {
-	if len(o.query.Keys()) == 0 {
-		return "value"
-	}
-	values := group.Values()
+func (o *ownCard) lineName(group query.Group) string {
+	values := group.Values(o.query.Keys())
 	for i := range values {
 		values[i] = cmp.Or(values[i], "(none)")
 	}
-	return shortened(strings.Join(values, " "))
+	return cmp.Or(shortened(strings.Join(values, " ")), "value")
 }
 
 // shortened cuts a name that is too long for a legend or a table.

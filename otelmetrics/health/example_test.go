@@ -51,7 +51,7 @@ func Example() {
 
 func ExampleWithRules() {
 	stock := semconv.Metric{
-		Name: "shop.stock", Unit: "{item}", Kind: semconv.KindGauge,
+		Name: "shop.stock", Unit: "{item}",
 		Attributes: []semconv.Attribute{{Key: "region"}},
 	}
 	rules := health.WithRules(health.Rule{
@@ -82,15 +82,25 @@ func ExampleWithRules() {
 	// Output: StockLow: The value of shop.stock is 4 for region "eu", under the threshold of 10. Order more.
 }
 
-func ExampleRules() {
-	rules, err := health.Rules(health.WithSelector(`job="shop"`), health.WithThresholds(health.Thresholds{TieringStaleness: 5}))
+func ExampleWithObjectives() {
+	requests := semconv.HTTPServerRequestDuration
+	objectives := health.WithObjectives(
+		health.Objective{Name: "Availability", Target: 0.999, Bad: health.Failures(requests)},
+		health.Objective{Name: "Latency", Target: 0.99, Bad: health.Above(0.25, requests)},
+	)
+	// Give the same option to health.New, for the alerts in the process.
+	rules, err := health.Rules(objectives, health.WithoutAlerts(), health.WithSelector(`job="shop"`))
 	if err != nil {
 		log.Fatal(err)
 	}
 	for line := range strings.Lines(string(rules)) {
-		if strings.Contains(line, "> 5") {
-			fmt.Println(strings.TrimSpace(line))
+		if _, name, ok := strings.Cut(line, "- alert: "); ok {
+			fmt.Print(name)
 		}
 	}
-	// Output: tiering_staleness_ratio{job="shop"} > 5
+	// Output:
+	// AvailabilityFastBurn
+	// AvailabilitySlowBurn
+	// LatencyFastBurn
+	// LatencySlowBurn
 }

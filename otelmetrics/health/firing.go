@@ -2,15 +2,14 @@ package health
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/weir/weir/otelmetrics/health/internal/alertexpr"
-	"github.com/weir/weir/otelmetrics/health/internal/history"
-	"github.com/weir/weir/semconv"
+	"github.com/weir/weir/otelmetrics/health/internal/query"
 )
 
 // shownAlert is an alert on the page.
@@ -18,25 +17,21 @@ type shownAlert struct {
 	Alert
 	// Card is the id of the card that the alert leads to.
 	Card string `json:"card"`
+
+	group query.Group
 }
 
 // alerter follows which alerts fire, from one evaluation to the next.
 type alerter struct {
-	rules      []boundRule
+	rules      []*boundRule
 	runbookURL string
-	active     map[activeKey]activeAlert
+	advisor    *advisor
 }
 
 type boundRule struct {
 	rule
-	queries []*alertexpr.Bound // one for each condition
-}
-
-// activeKey has a component or a group, as the rule is on components or on queries.
-type activeKey struct {
-	rule      string
-	component *history.Component
-	group     history.Group
+	condition *query.Bound
+	active    map[query.Group]activeAlert
 }
 
 // activeAlert is a condition that holds. It fires once it has held for its rule's wait.
@@ -58,125 +53,91 @@ func (a activeAlert) next(r *rule, now time.Time, value float64, holds bool) (ac
 	return a, true
 }
 
-func newAlerter(c *config, binder *alertexpr.Binder) *alerter {
-	a := &alerter{runbookURL: c.runbookURL}
+func newAlerter(c *config, binder *query.Binder, advisor *advisor) *alerter {
+	a := &alerter{runbookURL: c.runbookURL, advisor: advisor}
 	for _, r := range rulesOf(c) {
-		bound := boundRule{rule: r}
-		for _, condition := range r.conditions {
-			bound.queries = append(bound.queries, binder.Bind(condition.query, c.thresholds.Window))
-		}
-		if r.when.Eval != nil || bound.queries != nil {
-			a.rules = append(a.rules, bound)
+		if r.when.Op != query.OpSilent {
+			a.rules = append(a.rules, &boundRule{r, binder.Bind(r.when), map[query.Group]activeAlert{}})
 		}
 	}
 	return a
 }
 
-// reads reports whether an alert on components depends on the metric, which its PromQL then names.
-func (a *alerter) reads(m semconv.Metric) bool {
-	return slices.ContainsFunc(a.rules, func(r boundRule) bool { return strings.Contains(r.when.PromQL, alertexpr.Names{}.Metric(m)) })
-}
-
-// fire returns the alerts that fire, critical ones first, and whether one started or stopped.
-func (a *alerter) fire(now time.Time, components []*history.Component) (alerts []shownAlert, changed bool) {
+// fire returns the alerts that fire, and whether one started or stopped. Critical
+// ones come first, and within one rule those that are furthest past its threshold.
+func (a *alerter) fire(now time.Time) (alerts []shownAlert, changed bool) {
 	alerts = []shownAlert{}
-	active := map[activeKey]activeAlert{}
 	for _, r := range a.rules {
-		step := func(key activeKey, value float64, holds bool) {
-			state, isActive := a.active[key].next(&r.rule, now, value, holds)
-			if !isActive {
-				return
-			}
-			if active[key] = state; !state.firesSince.IsZero() {
-				changed = changed || a.active[key].firesSince.IsZero()
-				alerts = append(alerts, a.alert(&r.rule, key, state))
-			}
-		}
-		if r.queries != nil {
-			holding := r.holding()
-			for _, group := range slices.Sorted(maps.Keys(holding)) {
-				step(activeKey{rule: r.name, group: group}, holding[group], true)
-			}
+		holding := r.condition.Eval()
+		if len(holding)+len(r.active) == 0 {
 			continue
 		}
-		for _, c := range components {
-			if c.Kind == r.kind {
-				value, holds := r.when.Eval(c)
-				step(activeKey{rule: r.name, component: c}, value, holds)
+		for group := range holding {
+			r.active[group] = r.active[group] // a new one starts from the zero value
+		}
+		firing := query.Results{}
+		for group, before := range r.active {
+			value, holds := holding[group]
+			state, isActive := before.next(&r.rule, now, value, holds)
+			if r.active[group] = state; !isActive {
+				delete(r.active, group)
+			}
+			fires := isActive && !state.firesSince.IsZero()
+			if changed = changed || fires == before.firesSince.IsZero(); fires {
+				firing[group] = state.value
 			}
 		}
-	}
-	for key, state := range a.active {
-		if _, holds := active[key]; !holds && !state.firesSince.IsZero() {
-			changed = true
+		for _, group := range query.Ranked(firing, r.when.First().Operator[0] == '>') {
+			alerts = append(alerts, a.alert(r, group, now))
 		}
 	}
-	a.active = active
 	slices.SortStableFunc(alerts, func(a, b shownAlert) int { return cmp.Compare(urgency[b.Severity], urgency[a.Severity]) })
 	return alerts, changed
 }
 
-// holding returns the results of the first query for which all conditions hold.
-func (r boundRule) holding() (holding alertexpr.Results) {
-	for i, query := range r.queries {
-		results := query.Eval()
-		if i == 0 {
-			holding = results
-		}
-		maps.DeleteFunc(holding, func(group history.Group, _ float64) bool {
-			v, ok := results[group]
-			return !ok || !r.conditions[i].holds(v)
-		})
-	}
-	return holding
-}
-
-func (a *alerter) alert(r *rule, key activeKey, state activeAlert) shownAlert {
-	out := shownAlert{Card: r.card, Alert: Alert{
-		Name: r.name, Severity: r.severity, Summary: r.summary, Action: r.action, RunbookURL: r.runbook(a.runbookURL),
+func (a *alerter) alert(r *boundRule, group query.Group, now time.Time) shownAlert {
+	state, c := r.active[group], component{r.kind, group}
+	out := shownAlert{Card: r.card, group: group, Alert: Alert{
+		Name: r.name, Severity: r.severity, Attributes: group.Map(), Labels: maps.Clone(r.labels), Summary: r.summary, Action: r.action,
 		Value: min(max(state.value, -math.MaxFloat64), math.MaxFloat64), Since: state.firesSince, // JSON has no infinity
+		RunbookURL: r.runbook(a.runbookURL),
 	}}
+	var name, precision, detail string
+	if keys := r.when.Keys(); r.kind != 0 {
+		out.Component, out.Card, name = c.name(), c.card(), c.String()
+	} else if len(keys) > 0 {
+		out.Component, name = strings.Join(group.Values(keys), "/"), r.forValues(group.Values(keys), asItIs)
+	} else {
+		out.Component = r.when.Reads()[0].Metric.Name
+	}
 	value := r.unit.format(state.value)
-	if c := key.component; c != nil {
-		lasted := c.Now().Sub(state.holdsSince)
-		if r.lasted != nil {
-			lasted = max(lasted, r.lasted(c))
-		}
-		if lasted > 10*time.Second {
-			lasted = lasted.Round(time.Second)
-		}
-		out.Component, out.Attributes, out.Card = c.Name, attributesOf(c), cardOf(c)
-		out.Description = r.describe(nameOf(c), value, unitSeconds.format(lasted.Seconds()), asItIs)
-		if r.detail != nil {
-			out.Description = sentences(out.Description, r.detail(c))
-		}
-		return out
+	if condition := r.condition.First(); condition.Arg(0).Op == query.OpQuantile {
+		out.Value, value, precision = describeQuantile(condition, group, r.unit)
 	}
-	query, values := r.conditions[0].query, key.group.Values()
-	out.Attributes, out.Description = map[string]string{}, r.describe(r.forValues(values, asItIs), value, "", asItIs)
-	for i, key := range query.Keys() {
-		if values[i] != "" {
-			out.Attributes[string(key)] = values[i]
-		}
+	lasted := max(now.Sub(state.firesSince)+r.least, now.Sub(state.holdsSince))
+	if r.lasted != nil {
+		lasted = max(lasted, r.lasted(a.advisor, c))
 	}
-	if out.Component = strings.Join(values, "/"); len(query.Keys()) == 0 {
-		out.Component = query.Reads()[0].Metric.Name
+	if lasted > 10*time.Second {
+		lasted = lasted.Round(time.Second)
 	}
+	if r.detail != nil {
+		detail = r.detail(a.advisor, c)
+	}
+	out.Description = sentences(r.describe(name, value, unitSeconds.format(lasted.Seconds()), asItIs), precision, detail)
 	return out
 }
 
-// nameOf is a component's name in a sentence.
-func nameOf(c *history.Component) string {
-	if c.IsOverflow() {
-		return "(one of those over the series limit)"
-	}
-	return quoted(c.Name)
-}
+const boundsTooSmall = "The histogram's bounds are too small to tell how much: add larger ones to its Buckets."
 
-func attributesOf(c *history.Component) map[string]string {
-	attributes := make(map[string]string, c.Attributes.Len())
-	for _, kv := range c.Attributes.ToSlice() {
-		attributes[string(kv.Key)] = kv.Value.String()
+// describeQuantile takes a comparison. Precision is a sentence, if the buckets cannot tell on which side of the threshold the quantile is.
+func describeQuantile(condition *query.Bound, group query.Group, u unit) (value float64, text, precision string) {
+	e, _ := condition.Arg(0).Estimate(group)
+	switch {
+	case math.IsInf(e.High, 1):
+		precision = boundsTooSmall
+	case !e.Exponential && e.Low < condition.X && condition.X < e.High:
+		precision = fmt.Sprintf("The buckets cannot tell on which side of %s it is: for an exact count, add that bound and use health.Above.", u.exact(condition.X))
 	}
-	return attributes
+	return e.Value, u.estimate(e), precision
 }

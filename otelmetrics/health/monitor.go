@@ -88,7 +88,7 @@ func copyAlerts(shown []shownAlert) []Alert {
 	alerts := make([]Alert, len(shown))
 	for i, a := range shown {
 		alerts[i] = a.Alert
-		alerts[i].Attributes = maps.Clone(a.Attributes)
+		alerts[i].Attributes, alerts[i].Labels = maps.Clone(a.Attributes), maps.Clone(a.Labels)
 	}
 	return alerts
 }

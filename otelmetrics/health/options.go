@@ -10,7 +10,7 @@ import (
 
 	"github.com/prometheus/otlptranslator"
 
-	"github.com/weir/weir/otelmetrics/health/internal/alertexpr"
+	"github.com/weir/weir/otelmetrics/health/internal/query"
 )
 
 const defaultRunbookURL = "https://github.com/weir/weir/blob/main/docs/alerts.md"
@@ -19,12 +19,16 @@ type config struct {
 	thresholds Thresholds
 	runbookURL string
 	rules      []Rule
+	objectives []objective
+	claimed    []string        // the names of their alerts
+	without    map[string]bool // the names of Weir's alerts that are left out
 
 	interval time.Duration
 	onChange func([]Alert)
 	charts   []ownChart
 
-	source   alertexpr.Source
+	names    query.Names
+	selector query.Selector
 	resource *resourceMetadata
 }
 
@@ -49,7 +53,7 @@ func (o option) apply(c *config, caller string) error {
 }
 
 func newConfig(caller string, opts []Option) (*config, error) {
-	c := &config{thresholds: DefaultThresholds(), runbookURL: defaultRunbookURL, interval: 15 * time.Second}
+	c := &config{thresholds: DefaultThresholds(), runbookURL: defaultRunbookURL, interval: 15 * time.Second, without: map[string]bool{}}
 	var errs []error
 	for _, opt := range opts {
 		if opt != nil {
@@ -72,7 +76,7 @@ func WithThresholds(t Thresholds) Option {
 
 // WithRunbookURL sets the page that alerts link to, with the alert's name in
 // lower case as the fragment. The default is docs/alerts.md in Weir's repository,
-// to which the alerts of [WithRules] do not link.
+// to which the alerts of [WithRules] and [WithObjectives] do not link.
 func WithRunbookURL(page string) Option {
 	return option{"WithRunbookURL", "", func(c *config) error {
 		u, err := url.Parse(page)
@@ -111,7 +115,7 @@ func WithOnChange(f func(firing []Alert)) Option {
 // as `job="shop", env=~"prod|stage"`. By default they look at all series.
 func WithSelector(matchers string) Option {
 	return option{"WithSelector", "Rules", func(c *config) (err error) {
-		c.source.Selector, err = alertexpr.ParseSelector(matchers)
+		c.selector, err = query.ParseSelector(matchers)
 		return err
 	}}
 }
@@ -122,7 +126,7 @@ func WithSelector(matchers string) Option {
 // translated as Prometheus's own otlp.translation_strategy says.
 func WithPrometheusNames(namespace string, t otlptranslator.TranslationStrategyOption) Option {
 	return option{"WithPrometheusNames", "Rules", func(c *config) (err error) {
-		c.source.Names, err = alertexpr.NewNames(namespace, t)
+		c.names, err = query.NewNames(namespace, t)
 		return err
 	}}
 }

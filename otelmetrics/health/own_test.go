@@ -85,8 +85,6 @@ func TestARuleThatCannotBeRightIsRefusedByNewAndRules(t *testing.T) {
 		"Kind is counter, and Quantile takes histogram": when(health.Quantile(0.9, orders).Over(1)),
 		"Rate takes counter or histogram":               when(health.Rate(stock).Over(1)),
 		"Value takes gauge or updowncounter":            when(health.Value(payment).Over(1)),
-		"set its Kind, to counter or histogram":         when(health.Rate(semconv.Metric{Name: "a"}).Over(1)),
-		"set its Kind, to gauge or updowncounter":       when(health.Value(semconv.Metric{Name: "a", Unit: "1"}).Over(1)),
 		"the quantile is 99":                            when(health.Quantile(99, payment).Over(1)),
 		`metric "": the name`:                           when(health.Value(semconv.Metric{Unit: "s"}).Over(1)),
 		`metric "a b\"}": the name`:                     when(health.Value(semconv.Metric{Name: `a b"}`}).Over(1)),

@@ -34,6 +34,7 @@ type status struct {
 	Error      string       `json:"error,omitempty"`
 	Alerts     []shownAlert `json:"alerts"`
 	Advice     []Advice     `json:"advice"`
+	Objectives []standing   `json:"objectives"`
 	Components []card       `json:"components"`
 	Omitted    int          `json:"omitted_components"`
 	Series     seriesPanel  `json:"series"`

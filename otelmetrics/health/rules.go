@@ -7,12 +7,14 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/weir/weir/otelmetrics/health/internal/alertexpr"
+	"github.com/weir/weir/otelmetrics/health/internal/query"
+	"github.com/weir/weir/semconv"
 )
 
 type ruleFile struct {
@@ -20,17 +22,19 @@ type ruleFile struct {
 }
 
 type ruleGroup struct {
-	Name  string         `yaml:"name"`
-	Rules []alertingRule `yaml:"rules"`
+	Name     string        `yaml:"name"`
+	Interval string        `yaml:"interval,omitempty"`
+	Rules    []writtenRule `yaml:"rules"`
 }
 
-type alertingRule struct {
-	Alert         string            `yaml:"alert"`
+type writtenRule struct {
+	Record        string            `yaml:"record,omitempty"`
+	Alert         string            `yaml:"alert,omitempty"`
 	Expr          string            `yaml:"expr"`
 	For           string            `yaml:"for,omitempty"`
 	KeepFiringFor string            `yaml:"keep_firing_for,omitempty"`
 	Labels        map[string]string `yaml:"labels"`
-	Annotations   map[string]string `yaml:"annotations"`
+	Annotations   map[string]string `yaml:"annotations,omitempty"`
 }
 
 type prometheusRule struct {
@@ -46,8 +50,9 @@ type resourceMetadata struct {
 	Labels    map[string]string `yaml:"labels,omitempty"`
 }
 
-// Rules returns Weir's alerts, and those of [WithRules], as a Prometheus rule
-// file in YAML. They work on scraped and on pushed series.
+// Rules returns Weir's alerts, and those of [WithRules] and [WithObjectives], as a Prometheus
+// rule file in YAML. They work on scraped and on pushed series, and on classic and native
+// histograms. Each objective also has two recording rules, which its alerts add up.
 func Rules(opts ...Option) ([]byte, error) {
 	c, err := newConfig("Rules", opts)
 	if err != nil {
@@ -56,11 +61,18 @@ func Rules(opts ...Option) ([]byte, error) {
 	if t := c.thresholds; t.ForgetAfter <= t.SilentFor {
 		return nil, fmt.Errorf("health: WithThresholds: ForgetAfter is %v, and must be longer than SilentFor, %v", t.ForgetAfter, t.SilentFor)
 	}
-	group := ruleGroup{Name: "weir"}
-	for _, r := range rulesOf(c) {
-		group.Rules = append(group.Rules, r.forPrometheus(c))
+	alerts, objectives := ruleGroup{Name: "weir"}, ruleGroup{Name: "weir-objectives", Interval: query.Duration(c.writer().RecordInterval())}
+	for _, o := range c.objectives {
+		objectives.Rules = append(objectives.Rules, o.recordingRules(c)...)
 	}
-	file := ruleFile{[]ruleGroup{group}}
+	for _, r := range rulesOf(c) {
+		if r.origin == fromObjective {
+			objectives.Rules = append(objectives.Rules, r.forPrometheus(c))
+		} else {
+			alerts.Rules = append(alerts.Rules, r.forPrometheus(c))
+		}
+	}
+	file := ruleFile{slices.DeleteFunc([]ruleGroup{alerts, objectives}, func(g ruleGroup) bool { return g.Rules == nil })}
 
 	var out bytes.Buffer
 	encoder := yaml.NewEncoder(&out)
@@ -76,52 +88,89 @@ func Rules(opts ...Option) ([]byte, error) {
 	return out.Bytes(), nil
 }
 
-func (r rule) forPrometheus(c *config) alertingRule {
-	const whose = " Job {{ $labels.job }}, instance {{ $labels.instance }}."
-	promQL, description := r.when.PromQL, r.description
-	templates := func(keys []attribute.Key) (all []string) {
-		for _, key := range keys {
-			all = append(all, c.source.Names.LabelInTemplate(key))
+// selectorLabel keeps apart the records of rule files that have the same objectives for different series.
+const selectorLabel = "weir_selector"
+
+// writer writes PromQL whose results have the labels, besides the keys of their query.
+func (c *config) writer(labels ...string) query.Writer {
+	return query.Writer{
+		Names: c.names, Selector: c.selector, Labels: labels, Window: c.thresholds.Window, StaleAfter: c.thresholds.StaleAfter,
+		Records: query.Selector{selectorLabel + "=" + strconv.Quote(strings.Join(c.selector, ","))},
+	}
+}
+
+// jobLabels tell one job from another: production's must not be added to staging's.
+// Where the metric has such an attribute of its own, that would divide the job.
+func jobLabels(q query.Query) []string {
+	return slices.DeleteFunc([]string{"job", "cluster", "namespace"}, func(label string) bool {
+		return slices.Contains(q.Keys(), attribute.Key(label)) || slices.ContainsFunc(q.Reads(), func(read query.Query) bool {
+			return slices.ContainsFunc(read.Metric.Attributes, func(a semconv.Attribute) bool { return label != "job" && string(a.Key) == label })
+		})
+	})
+}
+
+func (o objective) recordingRules(c *config) (rules []writtenRule) {
+	share := o.badShare(burnWindow)
+	for _, count := range share.Args {
+		r := writtenRule{Labels: map[string]string{query.ObjectiveLabel: o.Name}}
+		if r.Record, r.Expr = c.writer(jobLabels(share)...).Record(count); c.selector != nil {
+			r.Labels[selectorLabel] = strings.Join(c.selector, ",")
 		}
-		return all
+		rules = append(rules, r)
 	}
-	describe := func(name string) string {
-		return r.describe(name, r.unit.template(), "at least "+span(r.least), asTemplate) + whose
+	return rules
+}
+
+func (r rule) forPrometheus(c *config) writtenRule {
+	labels, whose := []string{"job", "instance"}, " Job {{ $labels.job }}, instance {{ $labels.instance }}."
+	switch r.origin {
+	case fromWeir:
+		// Alerts are often routed by these. On a user's metric they could be attributes, which would divide the sum.
+		labels = append(labels, "cluster", "namespace")
+	case fromObjective:
+		labels, whose = jobLabels(r.when), " Job {{ $labels.job }}."
+	case fromRule:
 	}
-	switch {
-	case r.conditions != nil:
-		promQL, description = r.conditionsInPromQL(c), describe(r.forValues(templates(r.conditions[0].query.Keys()), asTemplate))
-	case r.when.Eval != nil:
-		promQL, description = r.when.WithoutScope().PromQL, describe(quoted(strings.Join(templates(r.kind.NameKeys()), "/")))
-	}
-	out := alertingRule{
-		Alert: r.name, Expr: promQL,
-		Labels: map[string]string{"severity": string(r.severity)},
+	out := writtenRule{
+		Alert: r.name, Expr: c.writer(labels...).PromQL(r.when), Labels: map[string]string{"severity": string(r.severity)},
 		Annotations: map[string]string{
-			"summary": asTemplate(r.summary), "description": description, "action": asTemplate(r.action), "runbook_url": r.runbook(c.runbookURL),
+			"summary": asTemplate(r.summary), "description": r.description, "action": asTemplate(r.action), "runbook_url": r.runbook(c.runbookURL),
 		},
 	}
+	if r.when.Op != query.OpSilent {
+		out.Annotations["description"] = r.template(c.names) + whose
+	}
 	maps.DeleteFunc(out.Annotations, func(_, text string) bool { return text == "" })
+	for name, value := range r.labels {
+		out.Labels[name] = asTemplate(value)
+	}
 	if r.wait > 0 {
-		out.For = alertexpr.Duration(r.wait)
+		out.For = query.Duration(r.wait)
 	}
 	if r.linger > 0 {
-		out.KeepFiringFor = alertexpr.Duration(r.linger)
+		out.KeepFiringFor = query.Duration(r.linger)
 	}
 	return out
 }
 
-func (r rule) conditionsInPromQL(c *config) string {
-	context := alertexpr.Context{Source: c.source, Window: c.thresholds.Window, StaleAfter: c.thresholds.StaleAfter, Process: []string{"job", "instance"}}
-	if !r.own {
-		// Alerts are often routed by these. On a user's metric they could be attributes, which would divide the sum.
-		context.Process = append(context.Process, "cluster", "namespace")
+// template is the description for Prometheus.
+func (r rule) template(names query.Names) string {
+	templates := func(keys []attribute.Key) (all []string) {
+		for _, key := range keys {
+			all = append(all, names.LabelInTemplate(key))
+		}
+		return all
 	}
-	var all []string
-	for _, condition := range r.conditions {
-		all = append(all, context.PromQL(condition.query)+" "+condition.operator+" "+alertexpr.Number(condition.threshold))
+	name, value, precision := r.forValues(templates(r.when.Keys()), asTemplate), r.unit.template(), ""
+	if r.kind != 0 {
+		name = quoted(strings.Join(templates(r.kind.nameKeys()), "/"))
 	}
-	return strings.Join(all, "\nand ")
+	if r.when.First().Args[0].Op == query.OpQuantile {
+		const isInfinite = "{{ if gt $value 1e308 }}"
+		value = isInfinite + "past the last bound{{ else }}about " + value + "{{ end }}"
+		precision = isInfinite + " " + boundsTooSmall + "{{ end }}"
+	}
+	return r.describe(name, value, "at least "+span(r.least), asTemplate) + precision
 }
 
 // asTemplate returns the template that prints the text, whatever follows it.

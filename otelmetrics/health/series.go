@@ -7,7 +7,8 @@ import (
 )
 
 const (
-	seriesCard = "series" // the id by which alerts lead to the panel
+	seriesCard  = "series" // the id by which alerts lead to the panel
+	seriesAlert = "WeirSeriesOverLimit"
 	// The panel lists the largest metrics, after those that are over their limit.
 	largestMetrics, maxListedMetrics = 10, 50
 )

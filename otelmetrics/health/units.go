@@ -7,7 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/otelmetrics/health/internal/alertexpr"
+	"github.com/weir/weir/otelmetrics/health/internal/history"
+	"github.com/weir/weir/otelmetrics/health/internal/query"
 	"github.com/weir/weir/semconv"
 )
 
@@ -26,13 +27,13 @@ const (
 	unitBytesPerSecond unit = "bytes_per_second"
 )
 
-func unitOf(q alertexpr.Query) unit {
+func unitOf(q query.Query) unit {
 	switch {
-	case q.Op == alertexpr.Ratio && unitOf(*q.Part) == unitOf(*q.Whole):
+	case q.Op == query.OpRatio && unitOf(q.Args[0]) == unitOf(q.Args[1]):
 		return unitRatio
-	case q.Op == alertexpr.Rate && q.Metric.Kind == semconv.KindCounter && q.Metric.Unit == "By":
+	case q.Op == query.OpRate && q.Metric.Kind == semconv.KindCounter && q.Metric.Unit == "By":
 		return unitBytesPerSecond
-	case q.Op == alertexpr.Rate:
+	case q.Op == query.OpRate:
 		return unitPerSecond
 	case q.Metric.Unit == "By":
 		return unitBytes
@@ -48,6 +49,17 @@ func unitOf(q alertexpr.Query) unit {
 func (u unit) format(v float64) string { return u.write(v, 3) }
 
 func (u unit) exact(v float64) string { return u.write(v, 6) }
+
+// estimate writes a quantile, and claims no more than its buckets tell.
+func (u unit) estimate(e history.Estimate) string {
+	switch {
+	case e.Exponential || e.Low == e.High:
+		return "about " + u.format(e.Value)
+	case math.IsInf(e.High, 1):
+		return "more than " + u.exact(e.Low)
+	}
+	return "between " + u.exact(e.Low) + " and " + u.exact(e.High)
+}
 
 func (u unit) write(v float64, significant int) string {
 	if math.IsInf(v, 0) {

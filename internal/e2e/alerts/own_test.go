@@ -88,7 +88,10 @@ func TestEveryFormOfQueryHasTheMonitorsResultsInPromtool(t *testing.T) {
 					for key, value := range a.Attributes {
 						labels += fmt.Sprintf(",%q=%q", tr.names.Label(attribute.Key(key)), value)
 					}
-					group.Series = append(group.Series, inputSeries{"monitor{" + labels + "}", fmt.Sprintf("%vx100", a.Value)})
+					if strings.Contains(a.Description, "bounds are too small") {
+						a.Value = math.Inf(1) // the monitor gives the last bound
+					}
+					group.Series = append(group.Series, inputSeries{"monitor{" + labels + "}", strings.Repeat(fmt.Sprint(a.Value, " "), 100)})
 				}
 				for _, r := range written {
 					differences := fmt.Sprintf("abs(%[1]s - ignoring (rule) %[2]s) > 1e-9 or (%[1]s unless ignoring (rule) %[2]s) or (%[2]s unless ignoring (rule) %[1]s)",

@@ -42,8 +42,8 @@ func Shop() []Series {
 		{Metric: stock, With: in("us"), Value: level(-10)},
 		{Metric: carts, With: in("eu", attribute.String("without", "x"), attribute.String("offset", "y")), Value: level(6)},
 		{Metric: payment, With: in("eu"), Each: 0.5, Value: steady(180)},
-		{Metric: payment, With: in("eu"), Each: 3, Value: steady(60)},
-		{Metric: payment, With: in("us"), Each: 9, Value: steady(60)},
+		{Metric: payment, With: in("eu", semconv.ErrorTypeKey.String("timeout")), Each: 3, Value: steady(60)},
+		{Metric: payment, With: in("us", semconv.ErrorTypeKey.String("canceled")), Each: 9, Value: steady(60)},
 		{Metric: payment, With: in("idle"), Each: 9, Value: level(3)},
 	})
 }
@@ -79,6 +79,15 @@ func Forms() map[string]Form {
 		"RateOfHistogram": {health.Rate(payment).By(region), results{"eu": 4, "us": 1, "idle": 0}},
 		"RateOfNothing":   {health.Rate(refunds), results{}},
 
+		"RateWithoutKind":     {health.Rate(unkinded(orders)), results{orders.Name: 16}},
+		"RateOfAnyHistogram":  {health.Rate(unkinded(payment)), results{payment.Name: 5}},
+		"ValueWithoutKind":    {health.Value(unkinded(stock)), results{stock.Name: 20}},
+		"RateWithin":          {all.Within(3 * time.Minute), results{orders.Name: 16}},
+		"FailuresBy":          {health.Failures(unkinded(payment)).By(region), results{"eu": 1, "us": 0, "idle": 0}},
+		"FailuresWhere":       {health.Failures(payment, region.String("us")), results{payment.Name: 0}},
+		"Above":               {health.Above(2, payment), results{payment.Name: 2}},
+		"AboveTheLastBoundBy": {health.Above(4, payment).By(region), results{"eu": 0, "us": 1, "idle": 0}},
+
 		"Quantile":      {health.Quantile(0.7, unkinded(payment)), results{payment.Name: 3}},
 		"QuantileWhere": {health.Quantile(1, payment, region.String("eu")), results{payment.Name: 4}},
 		"QuantileBy":    {health.Quantile(0.375, payment).By(region), results{"eu": 0.5, "us": 4}},
@@ -92,7 +101,7 @@ func Forms() map[string]Form {
 		"RatioOfNoWhole":    {health.Ratio(all, health.Rate(refunds)), results{}},
 		"RatioOfValues":     {health.Ratio(health.Value(carts), health.Value(stock)).By(region), results{"eu": 0.2, "us": 0}},
 		"RatioOfKinds":      {health.Ratio(health.Rate(payment), health.Value(stock)), results{payment.Name: 0.25}},
-		"RatioOfQuantiles":  {health.Ratio(p50, health.Quantile(1, payment)).By(region), results{"eu": 1.0 / 6, "us": 1}},
+		"RatioOfQuantiles":  {health.Ratio(p50, health.Quantile(1, payment)).By(region), results{"eu": 1.0 / 6}},
 		"RatioOfNoQuantile": {health.Ratio(health.Quantile(0.5, payment, region.String("idle")), all), results{payment.Name: 0}},
 		"RatioOfRatios":     {health.Ratio(health.Ratio(failed, all), health.Ratio(all, all)), results{orders.Name: 3.0 / 16}},
 	}
@@ -111,7 +120,9 @@ func Own() ([]health.Rule, []Scenario) {
 	failed := health.Rate(orders, code.Int(500))
 	rules := []health.Rule{
 		{Name: "StockLow", When: health.Value(stock).By(region).Under(5), For: 3 * time.Minute},
-		{Name: "OrdersFew", When: health.Rate(orders).Under(4), For: 5 * time.Minute},
+		{Name: "OrdersFew", When: health.Rate(orders).Under(4)},
+		{Name: "PaymentsStuck", When: health.Quantile(0.9, payment).Over(15)},
+		{Name: "StockSells", When: health.Value(stock).By(region).Over(50).And(health.Rate(orders).Over(7))},
 		{Name: "OrdersFail", When: health.Ratio(failed, health.Rate(orders)).Over(0.2)},
 		{Name: "PaymentsSlow", When: health.Quantile(0.9, payment).Over(2), For: time.Minute},
 		{Name: "RefundsMany", When: health.Ratio(health.Rate(refunds), health.Rate(orders)).Over(1)},
@@ -128,13 +139,17 @@ func Own() ([]health.Rule, []Scenario) {
 		one("own/a gauge waits its time", stocked(during(4, 15, 4, 9)), Firing{"StockLow", "a", 7, 15}),
 		one("own/a gauge dips too briefly", stocked(during(4, 6, 4, 9))),
 		one("own/the last value of a process that has gone", between(0, 10, stocked(during(9, end, 0, 9)))),
-		one("own/a rate falls", counted(200, rising(600, 0, 10)), Firing{"OrdersFew", "a", 18, end}),
-		one("own/a rate is low from the start", counted(200, steady(60)), Firing{"OrdersFew", "a", 5, end}),
+		one("own/a rate falls", counted(200, rising(600, 0, 10)), Firing{"OrdersFew", "a", 13, end}),
+		one("own/a steady rate is not low while a process starts or stops", between(3, 15, counted(200, rising(600, 3, end)))),
+		one("own/a quantile past the last bound", []Series{{Metric: payment, Each: 40, Value: rising(60, 3, 10)}},
+			Firing{"PaymentsStuck", "a", 3, 15}, Firing{"PaymentsSlow", "a", 4, 15}),
+		one("own/both conditions hold", slices.Concat(stocked(during(4, 15, 100, 9)), counted(200, rising(600, 0, 8)), counted(201, rising(300, 8, end))),
+			Firing{"StockSells", "a", 4, 11}),
 		one("own/failures come and go", slices.Concat(busy, counted(500, rising(375, 6, 14))), Firing{"OrdersFail", "a", 8, 17}),
 		one("own/a quantile rises", []Series{{Metric: payment, Each: 0.5, Value: steady(600)}, {Metric: payment, Each: 3, Value: rising(6000, 8, 12)}},
 			Firing{"PaymentsSlow", "a", 9, 17}),
-		one("own/a part of nothing is infinite", append(counted(200, level(0)), Series{Metric: refunds, Value: rising(60, 2, 8)}),
-			Firing{"RefundsMany", "a", 2, 13}, Firing{"OrdersFew", "a", 5, end}),
+		one("own/a part of nothing is infinite", append(counted(200, rising(600, 0, 5)), Series{Metric: refunds, Value: rising(1e5, 12, 16)}),
+			Firing{"RefundsMany", "a", 12, 21}, Firing{"OrdersFew", "a", 8, end}),
 		{"own/instances are not added up", map[string][]Series{"a": stocked(level(3)), "b": stocked(level(30))}, []Firing{{"StockLow", "a", 3, end}}},
 	}
 }

@@ -45,6 +45,9 @@ func serviceEdges() []Scenario {
 		one("http/a panic has no status", requests(steady(400), panicked), Firing{alert, "a", 0, end}),
 		one("http/a panic with a 5xx counts once", slices.Concat(
 			answered(200, steady(384)), requests(steady(16), panicked, semconv.HTTPResponseStatusCodeKey.Int(500)))),
+		one("http/a write that times out has a good status", requests(steady(400), semconv.ErrorTypeKey.String("timeout"), semconv.HTTPResponseStatusCodeKey.Int(200)),
+			Firing{alert, "a", 0, end}),
+		one("http/a client that gives up is no failure", requests(steady(400), semconv.ErrorTypeKey.String("canceled"))),
 		one("http/the failures end", slices.Concat(answered(200, steady(40)), answered(500, rising(4000, 5, 10))), Firing{alert, "a", 5, 15}),
 	}
 }

@@ -85,10 +85,6 @@ func (t total) since(before total) total {
 	return added
 }
 
-func (t total) plus(other total) total {
-	return total{t.value + other.value, t.sum + other.sum, merged(slices.Concat(t.buckets, other.buckets))}
-}
-
 // merged sorts buckets and adds up those with equal bounds, in place.
 func merged(buckets []bucket) []bucket {
 	slices.SortFunc(buckets, func(a, b bucket) int { return cmp.Or(cmp.Compare(a.low, b.low), cmp.Compare(a.high, b.high)) })
@@ -103,33 +99,42 @@ func merged(buckets []bucket) []bucket {
 	return kept
 }
 
-// quantile interpolates as Prometheus's histogram_quantile does, and like it gives
-// the highest bound for what lies beyond. Buckets of different scales may overlap.
-func quantile(q float64, buckets []bucket) (float64, bool) {
+// Estimate is a quantile, and the bounds between which it is known to lie.
+type Estimate struct {
+	// Past the last bound, High is infinite and Value is Low.
+	Value, Low, High float64
+	// Exponential buckets are so narrow that their bounds are not worth telling.
+	Exponential bool
+}
+
+// quantile interpolates as Prometheus's histogram_quantile does. Buckets of different scales may overlap.
+func quantile(q float64, buckets []bucket) (Estimate, bool) {
 	var count float64
 	var edges []float64
 	for _, b := range buckets {
 		count, edges = count+b.count, append(edges, b.low, b.high)
 	}
 	if count == 0 {
-		return 0, false
+		return Estimate{}, false
 	}
 	slices.Sort(edges)
 	rank := q * count
 	i := sort.Search(len(edges)-1, func(i int) bool { return countUpTo(edges[i], buckets) >= rank })
-	if i == 0 {
-		return edges[0], true
-	}
-	low, high := edges[i-1], edges[i]
+	low, high := edges[max(i-1, 0)], edges[i]
+	e := Estimate{low, low, high, buckets[len(buckets)-1].exponential}
 	if math.IsInf(high, 1) || low == high {
-		return low, true
+		return e, true
 	}
 	below := countUpTo(low, buckets)
 	share := (rank - below) / (countUpTo(high, buckets) - below)
-	if low > 0 && buckets[len(buckets)-1].exponential {
-		return low * math.Pow(high/low, share), true
+	if e.Value = low + (high-low)*share; low > 0 && e.Exponential {
+		e.Value = low * math.Pow(high/low, share)
 	}
-	return low + (high-low)*share, true
+	return e, true
+}
+
+func countAbove(x float64, buckets []bucket) float64 {
+	return countUpTo(math.Inf(1), buckets) - countUpTo(x, buckets)
 }
 
 func countUpTo(x float64, buckets []bucket) (count float64) {

@@ -14,56 +14,64 @@ import (
 
 var start = time.Unix(1e9, 0)
 
-func requests(uploader string, n int) metricdata.ResourceMetrics {
-	return metricdata.ResourceMetrics{ScopeMetrics: []metricdata.ScopeMetrics{{Metrics: []metricdata.Metrics{{
-		Name: semconv.UploadRequests.Name,
-		Data: metricdata.Sum[int64]{DataPoints: []metricdata.DataPoint[int64]{{
-			Attributes: attribute.NewSet(semconv.UploaderNameKey.String(uploader)), Value: int64(n),
-		}}},
-	}}}}}
+func collection(data metricdata.Aggregation) metricdata.ResourceMetrics {
+	return metricdata.ResourceMetrics{ScopeMetrics: []metricdata.ScopeMetrics{{Metrics: []metricdata.Metrics{{Name: "m", Data: data}}}}}
 }
 
-func TestEveryMetricOfAComponentHasAKind(t *testing.T) {
-	for _, m := range semconv.All() {
-		if len(m.Identity) > 0 && (definitions[m.Name] == nil || definitions[m.Name].of.NameKeys()[0] != m.Identity[0].Key) {
-			t.Errorf("%s belongs to no kind, or the wrong one", m.Name)
-		}
-	}
+func counter(user string, n int) metricdata.ResourceMetrics {
+	return collection(metricdata.Sum[int64]{IsMonotonic: true, DataPoints: []metricdata.DataPoint[int64]{{
+		Attributes: attribute.NewSet(attribute.String("user", user)), Value: int64(n),
+	}}})
 }
 
-func TestALongWindowIsThinnedAndLosesNoCounts(t *testing.T) {
-	const seconds = 5000
-	store := NewStore(math.MaxInt64, 0)
-	var c *Component
-	for i := range seconds + 1 {
-		c = store.Add(start.Add(time.Duration(i)*time.Second), requests("logs", i))[0]
-		if len(c.ticks) > maxTicks {
-			t.Fatalf("%d ticks", len(c.ticks))
-		}
+func watch(store *Store, s Selection) *Stream {
+	s.Metric, s.Kinds = "m", []semconv.Kind{semconv.KindCounter, semconv.KindHistogram}
+	s.Matches = func(*attribute.Set) bool { return true }
+	s.Counts = s.Matches
+	return store.Watch(s)
+}
+
+func TestAMonthTakesTenKilobytesAndEveryWindowKeepsItsPrecision(t *testing.T) {
+	const interval, month = 15 * time.Second, 30 * 24 * time.Hour
+	var store Store
+	stream := watch(&store, Selection{Shortest: 5 * time.Minute, Longest: month})
+	const last = int((month + 24*time.Hour) / interval)
+	for i := range last + 1 {
+		store.Add(start.Add(time.Duration(i)*interval), counter("a", i*i)) // the rate keeps rising
 	}
-	for window, want := range map[time.Duration]float64{10 * time.Second: 10, math.MaxInt64: seconds} {
-		if got, _ := c.Increase(semconv.UploadRequests, window); got != want {
-			t.Errorf("%v in %v, want %v", got, window, want)
-		}
+	if size := 16 * cap(stream.tracks[""].samples); size > 10_000 {
+		t.Errorf("the samples take %d bytes", size)
 	}
-	// A window that ends in the thinned part is a little too long, never by much.
-	for _, window := range []float64{300, 1000, 3000, 4500} {
-		if got, _ := c.Increase(semconv.UploadRequests, time.Duration(window)*time.Second); got < window || got > 1.02*window {
-			t.Errorf("%v in %v s", got, window)
+	for _, window := range []time.Duration{5 * time.Minute, time.Hour, 72 * time.Hour, month} {
+		first := last - int(window/interval)
+		if got, _ := stream.Count("", window); math.Abs(got/float64(last*last-first*first)-1) > 0.001 {
+			t.Errorf("%v in %v, want %v", got, window, last*last-first*first)
 		}
-	}
-	if !c.Covers(seconds * time.Second) {
-		t.Error("the start was forgotten")
 	}
 }
 
-func TestComponentsThatHaveGoneAreForgotten(t *testing.T) {
-	store := NewStore(time.Hour, 0)
+func TestThinningLosesNoBuckets(t *testing.T) {
+	var store Store
+	stream := watch(&store, Selection{Measure: Buckets, Shortest: time.Hour, Longest: time.Hour})
+	for i := range uint64(5001) { // of each four measurements one is slow
+		store.Add(start.Add(time.Duration(i)*time.Second), collection(metricdata.Histogram[int64]{ //nolint:gosec // it is small
+			DataPoints: []metricdata.HistogramDataPoint[int64]{{Count: i, Bounds: []float64{1, 2}, BucketCounts: []uint64{i - i/4, i / 4, 0}}},
+		}))
+	}
+	track := stream.tracks[""]
+	if got := track.bucketsAfter(store.clock.ago(time.Hour)); len(track.samples) > 80 || math.Abs(got[0].count-2700) > 1 || math.Abs(got[1].count-900) > 1 {
+		t.Errorf("%d samples have %v", len(track.samples), got)
+	}
+}
+
+func TestGroupsThatHaveGoneAreForgotten(t *testing.T) {
+	var store Store
+	stream := watch(&store, Selection{AllBut: true, Shortest: time.Minute, Longest: time.Minute})
 	for i := range 1000 {
-		store.Add(start.Add(time.Duration(i)*time.Second), requests(strconv.Itoa(i), 1))
+		store.Add(start.Add(time.Duration(i)*time.Second), counter(strconv.Itoa(i), 1))
 	}
-	if n := len(store.components); n > maxAbsences+1 {
-		t.Errorf("%d components are kept", n)
+	if n := len(stream.tracks); n != 60 {
+		t.Errorf("%d groups are kept", n)
 	}
 }
 
@@ -82,7 +90,7 @@ func TestQuantilesInterpolateAsPrometheusDoes(t *testing.T) {
 		{0.5, exponentialBuckets(0, none, 9, metricdata.ExponentialBucket{Counts: []uint64{1}}), 0},
 		{0.5, exponentialBuckets(0, metricdata.ExponentialBucket{Counts: []uint64{1, 0, 3}}, 0, metricdata.ExponentialBucket{Counts: []uint64{2}}), -4},
 	} {
-		if got, ok := quantile(c.q, c.buckets); !ok || math.Abs(got-c.want) > 1e-9 {
+		if got, ok := quantile(c.q, c.buckets); !ok || math.Abs(got.Value-c.want) > 1e-9 {
 			t.Errorf("%v of %v is %v, want %v", c.q, c.buckets, got, c.want)
 		}
 	}

@@ -9,8 +9,8 @@ import (
 	"github.com/weir/weir/semconv"
 )
 
-// overflowKey marks the series into which a metric folds those over its limit.
-const overflowKey attribute.Key = "otel.metric.overflow"
+// OverflowKey marks the series into which a metric folds those over its limit.
+const OverflowKey attribute.Key = "otel.metric.overflow"
 
 // point is a data point of any kind of metric.
 type point struct {
@@ -18,6 +18,9 @@ type point struct {
 	start      time.Time
 	delta      bool
 	total
+	// A histogram has bounds, or is exponential.
+	bounds      []float64
+	exponential bool
 }
 
 // shapeOf returns the kind of a metric and its number of series. A summary has no kind.
@@ -52,7 +55,7 @@ func typedShape[N int64 | float64](data metricdata.Aggregation) (kind semconv.Ki
 func eachPoint(data metricdata.Aggregation, withBuckets bool, f func(point)) {
 	if d, ok := data.(metricdata.Summary); ok {
 		for _, p := range d.DataPoints {
-			f(point{p.Attributes, p.StartTime, false, total{value: float64(p.Count), sum: p.Sum}})
+			f(point{attributes: p.Attributes, start: p.StartTime, total: total{value: float64(p.Count), sum: p.Sum}})
 		}
 	}
 	eachTypedPoint[int64](data, withBuckets, f)
@@ -63,11 +66,11 @@ func eachTypedPoint[N int64 | float64](data metricdata.Aggregation, withBuckets 
 	switch d := data.(type) {
 	case metricdata.Gauge[N]:
 		for _, p := range d.DataPoints {
-			f(point{p.Attributes, p.StartTime, false, total{value: float64(p.Value)}})
+			f(point{attributes: p.Attributes, total: total{value: float64(p.Value)}})
 		}
 	case metricdata.Sum[N]:
 		for _, p := range d.DataPoints {
-			f(point{p.Attributes, p.StartTime, d.Temporality == metricdata.DeltaTemporality, total{value: float64(p.Value)}})
+			f(point{p.Attributes, p.StartTime, d.Temporality == metricdata.DeltaTemporality, total{value: float64(p.Value)}, nil, false})
 		}
 	case metricdata.Histogram[N]:
 		for _, p := range d.DataPoints {
@@ -75,7 +78,7 @@ func eachTypedPoint[N int64 | float64](data metricdata.Aggregation, withBuckets 
 			if withBuckets {
 				t.buckets = explicitBuckets(p.Bounds, p.BucketCounts)
 			}
-			f(point{p.Attributes, p.StartTime, d.Temporality == metricdata.DeltaTemporality, t})
+			f(point{p.Attributes, p.StartTime, d.Temporality == metricdata.DeltaTemporality, t, p.Bounds, false})
 		}
 	case metricdata.ExponentialHistogram[N]:
 		for _, p := range d.DataPoints {
@@ -83,14 +86,14 @@ func eachTypedPoint[N int64 | float64](data metricdata.Aggregation, withBuckets 
 			if withBuckets {
 				t.buckets = exponentialBuckets(p.Scale, p.NegativeBucket, p.ZeroCount, p.PositiveBucket)
 			}
-			f(point{p.Attributes, p.StartTime, d.Temporality == metricdata.DeltaTemporality, t})
+			f(point{p.Attributes, p.StartTime, d.Temporality == metricdata.DeltaTemporality, t, nil, true})
 		}
 	}
 }
 
 // Text returns an attribute's value as Prometheus has it: a number is its
 // digits, and an attribute that is absent is empty.
-func Text(attributes attribute.Set, key attribute.Key) string {
+func Text(attributes *attribute.Set, key attribute.Key) string {
 	if v, ok := attributes.Value(key); ok {
 		return v.String()
 	}

@@ -1,9 +1,10 @@
 package history
 
 import (
+	"iter"
 	"maps"
+	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -11,248 +12,271 @@ import (
 	"github.com/weir/weir/semconv"
 )
 
-// These bound a stream's memory, whatever the number of series and the interval.
+// These bound a stream's memory, whatever the number of series. A large group has buckets, or many windows.
 const (
-	maxGroups            = 10_000
-	maxGroupsWithBuckets = 1000
-	stepsInWindow        = 30
+	maxGroups      = 10_000
+	maxLargeGroups = 1000
+)
+
+// Measure is what a stream takes from each series.
+type Measure int
+
+// The measures. All but Highest add the series of a group up.
+const (
+	Plain   Measure = iota // a level, a counter's increase, or a histogram's number of measurements
+	Highest                // the highest level
+	Sum                    // the sum of a histogram's measurements
+	Above                  // the number of a histogram's measurements over Selection.Bound
+	Buckets                // a histogram's buckets, for quantiles
 )
 
 // Selection says what a stream reads, and how it adds the series up.
 type Selection struct {
 	Metric string
-	// Kind is the metric's. A gauge and an up-down counter stand for each other.
-	Kind semconv.Kind
-	// Buckets is set if quantiles are wanted.
-	Buckets bool
-	Matches func(attribute.Set) bool
-	By      []attribute.Key
-	Window  time.Duration
+	// Kinds are those that the metric may have. A gauge and an up-down counter stand for each other.
+	Kinds   []semconv.Kind
+	Measure Measure
+	Bound   float64
+	// Matches chooses the series. Those of them for which Counts is false add 0.
+	Matches, Counts func(*attribute.Set) bool
+	// Groups are told apart by Keys, which are sorted, or with AllBut by all other attributes.
+	Keys   []attribute.Key
+	AllBut bool
+	// Shortest and Longest are the windows that will be asked for. They are 0 if no past is needed.
+	Shortest, Longest time.Duration
+	// Unseen starts as the keys to look out for, and loses each that a series of the metric has.
+	Unseen []attribute.Key
 }
 
-// Group is one combination of values of the keys in [Selection.By].
-type Group string
-
-// separator is no part of valid UTF-8, and so of no value.
-const separator = "\xff"
-
-// NewGroup returns the group that has the values.
-func NewGroup(values ...string) Group { return Group(strings.Join(values, separator)) }
-
-// Values returns the group's values, in the order of the keys. With no keys it is one empty value.
-func (g Group) Values() []string { return strings.Split(string(g), separator) }
-
-// Stream is the selected series of any metric, added up in groups, over a window
-// that ends at the latest collection.
+// Stream is the selected series of a metric, added up in groups. Windows end at the latest collection.
 type Stream struct {
 	Selection
-	clock *clock
-	feed  *feed
+	clock  *clock
+	feed   *feed
+	tracks map[Group]*track
+	group  []byte // a buffer for trackOf
 
-	levels map[Group]float64
-	groups map[Group]*group
-	// matched is when a series last matched, and refused when a group last found no room.
-	matched, refused moment
-	// joinedLate is set if the first collection had counts of unknown age.
-	joinedLate bool
-	values     []string // a buffer for groupOf
-}
-
-type group struct {
-	seen      moment
-	increases []increase
-}
-
-// increase is what was counted between two moments.
-type increase struct {
-	from, until moment
-	count       float64
-	buckets     []bucket
-}
-
-// Watch returns a stream that each later call of Add feeds.
-func (s *Store) Watch(selection Selection) *Stream {
-	f := s.feeds[selection.Metric]
-	if f == nil {
-		f = &feed{series: map[scopeKey]map[attribute.Distinct]seriesTotal{}}
-		s.feeds[selection.Metric] = f
-	}
-	stream := &Stream{
-		Selection: selection, clock: &s.clock, feed: f, groups: map[Group]*group{}, matched: longAgo, refused: longAgo,
-	}
-	f.streams, f.withBuckets, f.keep = append(f.streams, stream), f.withBuckets || selection.Buckets, max(f.keep, selection.Window)
-	return stream
+	// When a series last matched, a group found no room, the overflow series was used, and a histogram lacked Bound.
+	matched, refused, overflowed, lackedBound moment
 }
 
 func (s *Stream) reads(kind semconv.Kind) bool {
-	return kind == s.Kind || isLevel(kind) && isLevel(s.Kind)
+	return slices.Contains(s.Kinds, kind) || isLevel(kind) && isLevel(s.Kinds[0])
 }
 
-func (s *Stream) groupOf(attributes attribute.Set) Group {
-	s.values = s.values[:0]
-	for _, key := range s.By {
-		s.values = append(s.values, strings.ToValidUTF8(Text(attributes, key), "\uFFFD"))
+// add takes a level, or what a series has counted since it was last seen.
+func (s *Stream) add(p *point, overflow bool) {
+	now := s.clock.now
+	if len(s.Unseen) > 0 {
+		s.Unseen = slices.DeleteFunc(s.Unseen, p.attributes.HasValue)
 	}
-	return NewGroup(s.values...)
-}
-
-func (s *Stream) addLevel(p point) {
-	if !s.Matches(p.attributes) {
+	if overflow {
+		s.overflowed = now
+	}
+	if !s.Matches(&p.attributes) {
 		return
 	}
-	if s.matched = s.clock.now; s.levels == nil {
-		s.levels = map[Group]float64{}
-	}
-	s.levels[s.groupOf(p.attributes)] += p.value
-}
-
-func (s *Stream) addIncrease(attributes attribute.Set, added increase) {
-	if !s.Matches(attributes) {
-		return
-	}
-	s.matched = s.clock.now
-	if s.clock.collections == 1 && added.from < s.windowStart() {
-		s.joinedLate = s.joinedLate || added.count > 0 && added.from != longAgo
-		added.count = 0
-	}
-	if !s.Buckets {
-		added.buckets = nil
-	} else if added.count <= 0 {
+	if s.matched = now; s.Measure == Buckets && p.value <= 0 {
 		return // an idle group has no quantile, and so needs no room
 	}
-	key := s.groupOf(attributes)
-	g := s.groups[key]
-	if g == nil {
-		if len(s.groups) >= s.room() {
-			s.refused = s.clock.now
-			return
+	t := s.trackOf(&p.attributes)
+	if t == nil {
+		return
+	}
+	first := t.seen != now
+	switch t.seen = now; {
+	case !s.Counts(&p.attributes):
+	case first && isLevel(s.Kinds[0]):
+		t.value = p.value
+	case s.Measure == Highest:
+		t.value = max(t.value, p.value)
+	case s.Measure == Sum:
+		t.value += p.sum
+	case s.Measure == Above:
+		if !p.exponential && !slices.Contains(p.bounds, s.Bound) {
+			s.lackedBound = now
 		}
-		g = &group{}
-		s.groups[key] = g
-	}
-	if g.seen = s.clock.now; added.count > 0 {
-		g.add(added, moment(s.Window/stepsInWindow))
+		t.value += countAbove(s.Bound, p.buckets)
+	case s.Measure == Buckets:
+		t.added = merged(append(t.added, p.buckets...))
+	default:
+		t.value += p.value
 	}
 }
 
-// add joins increases that lie within one step. What was counted before the first collection stays apart.
-func (g *group) add(added increase, step moment) {
-	if n := len(g.increases); n > 0 {
-		last := &g.increases[n-1]
-		if last.until == added.until || last.until > 0 && last.until-last.from < step && added.from-last.from < step {
-			last.from, last.until, last.count = min(last.from, added.from), added.until, last.count+added.count
-			last.buckets = merged(append(last.buckets, added.buckets...))
-			return
-		}
-	}
-	added.buckets = slices.Clone(added.buckets) // other streams get the same ones
-	g.increases = append(g.increases, added)
-}
-
-func (s *Stream) windowStart() moment { return s.clock.now - moment(s.Window) }
-
-func (s *Stream) settle() {
-	start := s.windowStart()
-	maps.DeleteFunc(s.groups, func(_ Group, g *group) bool {
-		g.increases = slices.DeleteFunc(g.increases, func(i increase) bool { return i.until <= start })
-		return g.seen <= start
-	})
-}
-
-// shareAfter is the part of the increase that lies after a moment, if it was counted evenly.
-func (i increase) shareAfter(start moment) float64 {
-	switch {
-	case i.until <= start:
-		return 0
-	case i.from >= start:
-		return 1
-	}
-	return float64(i.until-start) / float64(i.until-i.from)
-}
-
-// Levels returns the sums of a gauge or an up-down counter now.
-func (s *Stream) Levels() map[Group]float64 { return maps.Clone(s.levels) }
-
-// Increases returns what a counter or a histogram counted in the window.
-func (s *Stream) Increases() map[Group]float64 { return s.countsAfter(s.windowStart(), 1) }
-
-// Rates is Increases for each second of the window. As in Prometheus, a rate
-// therefore takes a whole window to build up after the process has started.
-func (s *Stream) Rates() map[Group]float64 {
-	if s.joinedLate {
-		return s.ObservedRates()
-	}
-	return s.countsAfter(s.windowStart(), s.Window.Seconds())
-}
-
-// ObservedRates is Rates over the part of the window that follows the first collection.
-func (s *Stream) ObservedRates() map[Group]float64 {
-	start := max(s.windowStart(), 0)
-	if start == s.clock.now {
-		return nil
-	}
-	return s.countsAfter(start, time.Duration(s.clock.now-start).Seconds())
-}
-
-func (s *Stream) countsAfter(start moment, divisor float64) map[Group]float64 {
-	counts := make(map[Group]float64, len(s.groups))
-	for key, g := range s.groups {
-		var count float64
-		for _, i := range g.increases {
-			count += i.count * i.shareAfter(start)
-		}
-		// One collection cannot show that a series stands still.
-		if count > 0 || s.clock.collections > 1 {
-			counts[key] = count / divisor
-		}
-	}
-	return counts
-}
-
-// Quantiles estimates a quantile of a histogram's measurements in the window.
-func (s *Stream) Quantiles(q float64) map[Group]float64 {
-	quantiles := make(map[Group]float64, len(s.groups))
-	var all []bucket
-	for key, g := range s.groups {
-		all = all[:0]
-		for _, i := range g.increases {
-			share := i.shareAfter(s.windowStart())
-			for _, b := range i.buckets {
-				b.count *= share
-				all = append(all, b)
+// trackOf returns nil if the series' group is new and there is no room.
+func (s *Stream) trackOf(attributes *attribute.Set) *track {
+	s.group = s.group[:0]
+	if s.AllBut {
+		for i := attributes.Iter(); i.Next(); {
+			if kv := i.Attribute(); !slices.Contains(s.Keys, kv.Key) {
+				s.group = appendPair(s.group, kv.Key, kv.Value.String())
 			}
 		}
-		if v, ok := quantile(q, merged(all)); ok {
-			quantiles[key] = v
+	} else {
+		for _, key := range s.Keys {
+			s.group = appendPair(s.group, key, Text(attributes, key))
 		}
 	}
-	return quantiles
-}
-
-// HasSeries reports whether a series matches: now for a level, and otherwise within the window.
-func (s *Stream) HasSeries() bool {
-	if isLevel(s.Kind) {
-		return len(s.levels) > 0
+	t := s.tracks[Group(s.group)]
+	if t == nil {
+		if s.Longest > 0 && len(s.tracks) >= s.room() {
+			s.refused = s.clock.now
+			return nil
+		}
+		t = &track{found: s.clock.now, seen: longAgo}
+		s.tracks[Group(s.group)] = t
+		if s.clock.collections > 1 {
+			s.startAt(t, s.clock.previous)
+		}
 	}
-	return s.matched > s.windowStart()
+	return t
 }
 
-// Found returns the kind and the unit that the metric really has. The kind is 0 if it never had data.
-func (s *Stream) Found() (kind semconv.Kind, unit string, readable bool) {
-	return s.feed.kind, s.feed.unit, s.reads(s.feed.kind)
-}
-
-// Full returns how many groups there is room for, if one found none within the window. Otherwise it returns 0.
-func (s *Stream) Full() int {
-	if s.refused <= s.windowStart() {
-		return 0
+// startAt gives a running total its 0.
+func (s *Stream) startAt(t *track, at moment) {
+	if s.Longest > 0 && !isLevel(s.Kinds[0]) {
+		if t.samples = []sample{{at, 0}}; s.Measure == Buckets {
+			t.buckets = [][]bucket{nil}
+		}
 	}
-	return s.room()
+}
+
+// began is when the stream's counts begin. What a metric had counted before the first
+// collection is included if all of it is recent. Otherwise nobody knows when it happened.
+func (s *Stream) began() moment {
+	if s.feed.began > -moment(s.Shortest) {
+		return s.feed.began
+	}
+	return 0
+}
+
+func (s *Stream) settle() {
+	now, start := s.clock.now, s.clock.ago(s.Longest)
+	for group, t := range s.tracks {
+		if !s.recent(t.seen, s.Longest) {
+			delete(s.tracks, group)
+			continue
+		}
+		if s.Longest == 0 {
+			continue
+		}
+		if s.clock.collections == 1 && s.began() == s.feed.began {
+			s.startAt(t, s.began())
+		}
+		if t.seen != now && isLevel(s.Kinds[0]) {
+			t.value = math.NaN()
+		}
+		t.push(sample{now, t.value}, s.Measure == Buckets, start, moment(s.Shortest))
+	}
+}
+
+func (s *Stream) recent(at moment, window time.Duration) bool {
+	return at == s.clock.now || at > s.clock.ago(window)
 }
 
 func (s *Stream) room() int {
-	if s.Buckets {
-		return maxGroupsWithBuckets
+	if s.Measure == Buckets || s.Longest > s.Shortest {
+		return maxLargeGroups
 	}
 	return maxGroups
+}
+
+// Groups yields the groups that may have a value, in no order.
+func (s *Stream) Groups() iter.Seq[Group] { return maps.Keys(s.tracks) }
+
+// Has reports whether the group is one of Groups.
+func (s *Stream) Has(g Group) bool { return s.tracks[g] != nil }
+
+// Level returns a group's level now. For a counter it says only whether there is a series.
+func (s *Stream) Level(g Group) (float64, bool) {
+	if t := s.tracks[g]; t != nil && t.seen == s.clock.now {
+		return t.value, !math.IsNaN(t.value)
+	}
+	return 0, false
+}
+
+// Past is Level as it was at least ago before now.
+func (s *Stream) Past(g Group, ago time.Duration) (float64, bool) {
+	if t := s.tracks[g]; t != nil {
+		if i := t.before(s.clock.ago(ago)); i >= 0 {
+			return t.samples[i].value, !math.IsNaN(t.samples[i].value)
+		}
+	}
+	return 0, false
+}
+
+// Sample is a level some time ago.
+type Sample struct {
+	Age   time.Duration
+	Value float64
+}
+
+// Samples returns a group's levels in the window, oldest first.
+func (s *Stream) Samples(g Group, window time.Duration) (samples []Sample) {
+	if t := s.tracks[g]; t != nil {
+		for _, old := range t.samples[t.before(s.clock.ago(window))+1:] {
+			if !math.IsNaN(old.value) {
+				samples = append(samples, Sample{time.Duration(s.clock.now - old.at), old.value})
+			}
+		}
+	}
+	return samples
+}
+
+// Count returns what a group counted in the window.
+func (s *Stream) Count(g Group, window time.Duration) (float64, bool) {
+	if t := s.tracks[g]; t != nil && len(t.samples) > 1 {
+		return t.countAfter(s.clock.ago(window)), true
+	}
+	return 0, false
+}
+
+// Rate is Count for each second. It takes two collections. Until a whole window has been
+// seen, it is the mean since the first, unless more was counted just before that.
+func (s *Stream) Rate(g Group, window time.Duration) (float64, bool) {
+	count, ok := s.Count(g, window)
+	if !ok || s.clock.now == 0 {
+		return 0, false
+	}
+	start := max(s.clock.ago(window), 0)
+	return max(count/window.Seconds(), s.tracks[g].countAfter(start)/time.Duration(s.clock.now-start).Seconds()), true
+}
+
+// Age returns for how long one of Groups has been collected.
+func (s *Stream) Age(g Group) time.Duration { return time.Duration(s.clock.now - s.tracks[g].found) }
+
+// Seen returns how much time the counts cover.
+func (s *Stream) Seen() time.Duration { return time.Duration(s.clock.now - s.began()) }
+
+// Quantile estimates a quantile of a group's measurements in the window.
+func (s *Stream) Quantile(g Group, q float64, window time.Duration) (Estimate, bool) {
+	if t := s.tracks[g]; t != nil {
+		return quantile(q, t.bucketsAfter(s.clock.ago(window)))
+	}
+	return Estimate{}, false
+}
+
+// State is what a stream has found lately: within its shortest window.
+type State struct {
+	// Kind and Unit are those that the metric really has. Kind is 0 if it never had data.
+	Kind     semconv.Kind
+	Unit     string
+	Readable bool
+	// Matched is set if a series was chosen, and Overflowed if the metric is over its series limit.
+	Matched, Overflowed, LacksBound bool
+	// Room is how many groups there is room for, if one found none. Otherwise it is 0.
+	Room int
+}
+
+// State says whether the stream sees what it should.
+func (s *Stream) State() State {
+	state := State{
+		Kind: s.feed.kind, Unit: s.feed.unit, Readable: s.reads(s.feed.kind), Matched: s.recent(s.matched, s.Shortest),
+		Overflowed: s.recent(s.overflowed, s.Shortest), LacksBound: s.recent(s.lackedBound, s.Shortest),
+	}
+	if s.recent(s.refused, s.Shortest) {
+		state.Room = s.room()
+	}
+	return state
 }

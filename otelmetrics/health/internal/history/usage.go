@@ -54,7 +54,7 @@ func Largest(rm metricdata.ResourceMetrics, n int, urgent func(metric string) bo
 func (u Usage) counted() Usage {
 	values := map[attribute.Key]map[string]struct{}{}
 	eachPoint(u.data, false, func(p point) {
-		if p.attributes.HasValue(overflowKey) {
+		if p.attributes.HasValue(OverflowKey) {
 			u.Series, u.Overflowing = u.Series-1, true
 			return
 		}

@@ -1,7 +1,8 @@
-package alertexpr
+package query
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -23,6 +24,8 @@ var metricTypes = map[semconv.Kind]otlptranslator.MetricType{
 	semconv.KindGauge:         otlptranslator.MetricTypeGauge,
 	semconv.KindHistogram:     otlptranslator.MetricTypeHistogram,
 }
+
+var errNotUTF8 = errors.New("it is not valid UTF-8")
 
 // The default comes first.
 var strategies = []otlptranslator.TranslationStrategyOption{
@@ -122,6 +125,9 @@ func vector(name string, matchers []string) string {
 	}
 	return name + "{" + strings.Join(matchers, ", ") + "}"
 }
+
+// Number writes x for PromQL.
+func Number(x float64) string { return strconv.FormatFloat(x, 'f', -1, 64) }
 
 // Duration writes d as Prometheus does, to the millisecond.
 func Duration(d time.Duration) string { return model.Duration(d).String() }

@@ -1,4 +1,4 @@
-package alertexpr
+package query
 
 import (
 	"errors"

@@ -1,4 +1,4 @@
-package alertexpr
+package query
 
 import (
 	"cmp"
@@ -18,24 +18,26 @@ type Matcher struct {
 	operator, text string
 	values         []string // of OneOf
 	accepts        func(value string) bool
+	implied        bool // by Weir, and not asked for
 }
 
 // OneOf matches any of the values, of which there is at least one.
 func OneOf(key attribute.Key, values ...string) Matcher {
-	m := Matcher{key, "=", values[0], values, func(value string) bool { return slices.Contains(values, value) }}
+	m := Matcher{key: key, operator: "=", text: values[0], values: values, accepts: func(value string) bool { return slices.Contains(values, value) }}
 	if len(values) > 1 {
 		m.operator, m.text = "=~", anyOf(values)
 	}
 	return m
 }
 
-// Not matches all values but one.
-func Not(key attribute.Key, other string) Matcher {
-	return Matcher{key: key, operator: "!=", text: other, accepts: func(value string) bool { return value != other }}
+// Not matches what m does not.
+func Not(m Matcher) Matcher {
+	operator := map[string]string{"=": "!=", "=~": "!~"}[m.operator]
+	return Matcher{key: m.key, operator: operator, text: m.text, accepts: func(value string) bool { return !m.accepts(value) }}
 }
 
-// Like matches the values that a regular expression, which must be valid, matches in full.
-func Like(key attribute.Key, pattern string) Matcher {
+// like matches the values that a regular expression, which must be valid, matches in full.
+func like(key attribute.Key, pattern string) Matcher {
 	return Matcher{key: key, operator: "=~", text: pattern, accepts: regexp.MustCompile("^(?:" + pattern + ")$").MatchString}
 }
 
@@ -54,22 +56,28 @@ func (m Matcher) promQL(n Names) string {
 // Filter matches the series that meet all of its matchers.
 type Filter []Matcher
 
-func (f Filter) matches(attributes attribute.Set) bool {
-	return !slices.ContainsFunc(f, func(m Matcher) bool { return !m.accepts(history.Text(attributes, m.key)) })
+func (f Filter) matches(attributes *attribute.Set) bool {
+	for i := range f {
+		if !f[i].accepts(history.Text(attributes, f[i].key)) {
+			return false
+		}
+	}
+	return true
 }
 
-// String writes the filter for a reader, with the attributes' own names.
+// asked returns the matchers that a user gave.
+func (f Filter) asked() Filter {
+	return slices.DeleteFunc(slices.Clone(f), func(m Matcher) bool { return m.implied })
+}
+
+// String writes a user's filter for a reader, with the attributes' own names.
 func (f Filter) String() string {
-	if len(f) == 0 {
-		return ""
-	}
 	var all []string
-	for _, m := range f {
-		text := string(m.key) + m.operator + m.text
-		if m.values != nil {
-			text = string(m.key) + "=" + cmp.Or(strings.Join(m.values, " or "), `""`)
-		}
-		all = append(all, text)
+	for _, m := range f.asked() {
+		all = append(all, string(m.key)+"="+cmp.Or(strings.Join(m.values, " or "), `""`))
+	}
+	if all == nil {
+		return ""
 	}
 	return " (" + strings.Join(all, ", ") + ")"
 }

@@ -1,0 +1,47 @@
+package query
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// ObjectiveLabel tells the records of one objective from another's.
+const ObjectiveLabel = "weir_objective"
+
+// Record returns the name and the PromQL of the recording rule that a Recorded query reads.
+// The rule counts one Window, and must add the label ObjectiveLabel and any that Records asks for.
+func (w Writer) Record(q Query) (name, promQL string) {
+	name = w.recordName(q)
+	q.record, q.Window = nil, 0
+	return name, w.read(q, false)
+}
+
+// RecordInterval is how often the recording rules need to be evaluated.
+func (w Writer) RecordInterval() time.Duration {
+	return min(max(w.Window/5, time.Millisecond), time.Minute).Truncate(time.Millisecond)
+}
+
+func (w Writer) recordName(q Query) string {
+	return fmt.Sprintf("weir:objective_%s:increase%s", q.record.Name, Duration(w.Window))
+}
+
+func (w Writer) recorded(q Query) string {
+	return w.recordName(q) + "{" + strings.Join(append([]string{ObjectiveLabel + "=" + strconv.Quote(q.record.Objective)}, w.Records...), ", ") + "}"
+}
+
+// recordedSum counts each event once for every evaluation that saw it. That cancels out in a ratio.
+func (w Writer) recordedSum(q Query) string {
+	if q.Window <= w.Window {
+		return w.aggregate("sum", q, w.recorded(q))
+	}
+	return w.aggregate("sum", q, fmt.Sprintf("sum_over_time(%s[%s])", w.recorded(q), Duration(q.Window)))
+}
+
+// recordedCount reads the record at fixed steps, so it is right however often Prometheus evaluates the rule.
+func (w Writer) recordedCount(q Query) string {
+	step := w.RecordInterval()
+	sum := w.aggregate("sum", q, fmt.Sprintf("sum_over_time(%s[%s:%s])", w.recorded(q), Duration(q.Window), Duration(step)))
+	return fmt.Sprintf("round(%s / %s)", sum, Number(float64(w.Window)/float64(step)))
+}
