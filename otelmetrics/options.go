@@ -86,7 +86,12 @@ func WithMaxValueBytes(n int) Option {
 }
 
 // WithCallbackTimeout sets how long a collection waits for all callbacks
-// together. The default is 2 s.
+// together. The default is 2 s. The same goes for producers and gatherers.
+//
+// One that takes longer is reported and goes on running, and collections use its
+// latest result. Its context ends after 30 s, or d if that is longer. Once a call
+// has run for three minutes its series leave, but for counters and up-down
+// counters, which keep their last values so that deltas stay right.
 func WithCallbackTimeout(d time.Duration) Option {
 	if d <= 0 {
 		return refuse(fmt.Errorf("WithCallbackTimeout(%v): the timeout must be positive", d))

@@ -181,6 +181,7 @@ func (p *Provider) Shutdown(ctx context.Context) error {
 	}
 	defer close(p.stopped)
 	defer binding.Retire(p.registry) // after the last push
+	defer p.guard.Stop()
 	defer p.scrape.Stop(ctx)
 	if p.config.disabled {
 		return eachAtOnce(p.config.exporters, func(e sdkmetric.Exporter) error { return e.Shutdown(ctx) })

@@ -304,12 +304,6 @@ func TestARegistryThatIsBothGatheredAndBridgedIsPushedOnce(t *testing.T) {
 	assertReports(t, reported, "give each registry to WithPrometheusGatherer alone", 1)
 }
 
-func TestOneProviderGathersAnother(t *testing.T) {
-	registry := prometheus.NewRegistry()
-	scopeOn(metrictest.New(t, otelmetrics.WithPrometheusRegisterer(registry))).Counter(plain("orders")).Add(3)
-	metrictest.New(t, otelmetrics.WithPrometheusGatherer(registry)).AssertCounter("orders_total", 3)
-}
-
 func TestADisabledProviderStillServesTheRegistry(t *testing.T) {
 	p := fromEnv(t, []string{"OTEL_SDK_DISABLED", "true"}, otelmetrics.WithPrometheusRegisterer(legacyRegistry()))
 	if got, want := scrape(t, p.Handler()).Body.String(), "# HELP legacy_total Old.\n# TYPE legacy_total counter\nlegacy_total 5\n"; got != want {

@@ -3,6 +3,7 @@ package otelmetrics
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
@@ -18,10 +19,35 @@ func producerTask(producer sdkmetric.Producer) *guard.Task[[]metricdata.ScopeMet
 		Name: fmt.Sprintf("producer %T", producer),
 		Work: func(ctx context.Context, produced *[]metricdata.ScopeMetrics) (err error) {
 			*produced, err = producer.Produce(ctx)
-			*produced = scrape.WithoutPlaceholder(*produced)
+			*produced = without(*produced, scrape.IsPlaceholder)
 			return err
 		},
+		// A delta that is pushed again counts twice.
+		Repeat: func(latest []metricdata.ScopeMetrics) []metricdata.ScopeMetrics {
+			return without(latest, func(m metricdata.Metrics) bool { return isDelta[int64](m.Data) || isDelta[float64](m.Data) })
+		},
 	}
+}
+
+// without does not change scopes, which are the producer's.
+func without(scopes []metricdata.ScopeMetrics, unwanted func(metricdata.Metrics) bool) []metricdata.ScopeMetrics {
+	scopes = slices.Clone(scopes)
+	for i, scope := range scopes {
+		scopes[i].Metrics = slices.DeleteFunc(slices.Clone(scope.Metrics), unwanted)
+	}
+	return scopes
+}
+
+func isDelta[N int64 | float64](data metricdata.Aggregation) bool {
+	switch data := data.(type) {
+	case metricdata.Sum[N]:
+		return data.Temporality == metricdata.DeltaTemporality
+	case metricdata.Histogram[N]:
+		return data.Temporality == metricdata.DeltaTemporality
+	case metricdata.ExponentialHistogram[N]:
+		return data.Temporality == metricdata.DeltaTemporality
+	}
+	return false
 }
 
 // functionTasks keeps a task for each function that a scope was given, such as

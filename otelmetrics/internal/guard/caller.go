@@ -1,31 +1,38 @@
 package guard
 
 import (
-	"reflect"
 	"runtime"
 	"strings"
+	"sync"
 )
 
-// Busy reports whether any task is running.
-func (g *Guard) Busy() bool { return g.running.Load() > 0 }
+// Callers knows the goroutines in which a guard's tasks run. It is for code that a task
+// can reach through an interface with no context, and that must not wait for the task.
+type Callers struct{ running sync.Map } // of goroutine numbers
 
-// InTask reports whether the calling goroutine is that of a task. It is for code that a
-// task can reach through an interface with no context, and that must not wait for the task.
-func (g *Guard) InTask() bool {
-	if !g.Busy() {
-		return false
-	}
-	const maxDepth = 256
-	callers := make([]uintptr, maxDepth)
-	frames := runtime.CallersFrames(callers[:runtime.Callers(0, callers)])
-	for more := true; more; {
-		var frame runtime.Frame
-		if frame, more = frames.Next(); strings.HasPrefix(frame.Function, taskMethods) {
-			return true
-		}
+// Any reports whether a task is running.
+func (c *Callers) Any() bool {
+	for range c.running.Range {
+		return true
 	}
 	return false
 }
 
-// taskMethods starts the name of every method of a Task.
-var taskMethods = reflect.TypeFor[Guard]().PkgPath() + ".(*Task["
+// InTask reports whether the calling goroutine is that of a task.
+func (c *Callers) InTask() bool {
+	_, found := c.running.Load(goroutine())
+	return found
+}
+
+func (c *Callers) enter() (leave func()) {
+	number := goroutine()
+	c.running.Store(number, nil)
+	return func() { c.running.Delete(number) }
+}
+
+// goroutine returns the caller's number, which Go tells only in the first line of a stack trace.
+func goroutine() string {
+	var line [len("goroutine 18446744073709551615 ")]byte
+	number, _, _ := strings.Cut(strings.TrimPrefix(string(line[:runtime.Stack(line[:], false)]), "goroutine "), " ")
+	return number
+}

@@ -1,6 +1,7 @@
 // Package guard runs the user's code that a collection needs: callbacks,
 // producers and gatherers. Each piece runs in a goroutine of its own under one
 // deadline, so that an error, a panic or a hang costs only that piece's series.
+// A piece that misses the deadline goes on, and its latest result is used meanwhile.
 package guard
 
 import (
@@ -8,10 +9,16 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir/internal/report"
+)
+
+const (
+	// patience is when a call's context ends. It outlasts the collection, since a late result serves the next one.
+	patience = 30 * time.Second
+	// hangLimit is how long a call may run before its task's latest result is no longer used.
+	hangLimit = 3 * time.Minute
 )
 
 // Guard holds the settings that all tasks of a provider share.
@@ -21,8 +28,27 @@ type Guard struct {
 	// Failed is called with "error", "panic" or "timeout" for each task that fails a collection.
 	Failed func(errorType string)
 	Log    *report.Throttle
+	// Callers, if not nil, is told where tasks run. That costs each call a few microseconds.
+	Callers *Callers
 
-	running atomic.Int64 // tasks
+	once     sync.Once
+	lifetime context.Context
+	stop     context.CancelFunc
+}
+
+// Stop ends the contexts of the calls under way. Later calls get no more time than a collection waits.
+func (g *Guard) Stop() {
+	g.once.Do(g.init)
+	g.stop()
+}
+
+func (g *Guard) init() { g.lifetime, g.stop = context.WithCancel(context.Background()) }
+
+func (g *Guard) callContext() (context.Context, context.CancelFunc) {
+	if g.once.Do(g.init); g.lifetime.Err() != nil {
+		return context.WithTimeout(context.Background(), g.Timeout)
+	}
+	return context.WithTimeout(g.lifetime, max(g.Timeout, patience))
 }
 
 // Task is one piece of user code, which gives a T.
@@ -32,13 +58,17 @@ type Task[T any] struct {
 	// Work fills in result. What it has filled in is used even if it then fails
 	// or panics. Collections share a result, and must not change it.
 	Work func(ctx context.Context, result *T) error
-	// Fallback, if not nil, gives the result when Work does not return in time.
+	// Repeat, if not nil, returns the part of the latest result that may be used again while a call is late.
+	Repeat func(latest T) T
+	// Fallback, if not nil, gives the result once a call hangs.
 	Fallback func() T
 
 	mu sync.Mutex
 	// One call runs at a time. Collections that come meanwhile share the next,
 	// because the running one may have read its values before they were asked for.
 	running, next *call[T]
+	since         time.Time // when the running call began
+	latest        T         // of the last call that ended
 }
 
 type call[T any] struct {
@@ -97,7 +127,7 @@ func (t *Task[T]) request(g *Guard) (fresh, earlier *call[T]) {
 	defer t.mu.Unlock()
 	switch {
 	case t.running == nil:
-		t.running = &call[T]{done: make(chan struct{})}
+		t.running, t.since = &call[T]{done: make(chan struct{})}, time.Now()
 		go t.execute(g, t.running)
 		return t.running, nil
 	case t.running.overdue:
@@ -109,7 +139,7 @@ func (t *Task[T]) request(g *Guard) (fresh, earlier *call[T]) {
 	return t.next, t.running
 }
 
-func (t *Task[T]) await(ctx context.Context, r *Round, fresh, earlier *call[T]) (result T) {
+func (t *Task[T]) await(ctx context.Context, r *Round, fresh, earlier *call[T]) T {
 	if fresh != nil {
 		select {
 		case <-fresh.done:
@@ -125,11 +155,19 @@ func (t *Task[T]) await(ctx context.Context, r *Round, fresh, earlier *call[T]) 
 			return c.result
 		}
 	}
-	if t.Fallback != nil {
-		result = t.Fallback()
-	}
+	t.mu.Lock()
+	result, hangs := t.latest, t.running != nil && time.Since(t.since) >= max(hangLimit, 2*r.guard.Timeout)
+	t.mu.Unlock()
 	if r.caller.Err() == nil {
-		t.giveUp(r, fresh, earlier)
+		t.giveUp(r, fresh, earlier, hangs)
+	}
+	switch {
+	case hangs && t.Fallback != nil:
+		return t.Fallback()
+	case hangs:
+		return *new(T)
+	case t.Repeat != nil:
+		return t.Repeat(result)
 	}
 	return result
 }
@@ -158,7 +196,7 @@ func (t *Task[T]) withdraw(c *call[T]) {
 	}
 }
 
-func (t *Task[T]) giveUp(r *Round, fresh, earlier *call[T]) {
+func (t *Task[T]) giveUp(r *Round, fresh, earlier *call[T], hangs bool) {
 	t.mu.Lock()
 	// A call is overdue only if it had the whole timeout. A collection with a
 	// shorter deadline must not make the others give up at once.
@@ -167,15 +205,20 @@ func (t *Task[T]) giveUp(r *Round, fresh, earlier *call[T]) {
 	}
 	t.mu.Unlock()
 	r.guard.Failed("timeout")
+	if hangs {
+		r.guard.Log.Report(t.Name+" hangs", fmt.Errorf("otelmetrics: %s has hung for minutes, so its latest result is no longer used", t.Name))
+		return
+	}
 	r.guard.Log.Report(t.Name+" timeout", fmt.Errorf(
-		"otelmetrics: %s did not return within %v; it is not called again until it does", t.Name, r.timeout.Round(time.Millisecond)))
+		"otelmetrics: %s did not return within %v; until it does, its latest result is used", t.Name, r.timeout.Round(time.Millisecond)))
 }
 
 func (t *Task[T]) execute(g *Guard, c *call[T]) {
-	ctx, cancel := context.WithTimeout(context.Background(), g.Timeout)
+	ctx, cancel := g.callContext()
 	defer cancel()
-	g.running.Add(1)
-	defer g.running.Add(-1)
+	if g.Callers != nil {
+		defer g.Callers.enter()()
+	}
 	c.failure = "panic"
 	err := errors.New("it ended its goroutine")
 	defer func() {
@@ -187,6 +230,7 @@ func (t *Task[T]) execute(g *Guard, c *call[T]) {
 		}
 		t.mu.Lock()
 		defer t.mu.Unlock()
+		t.latest, t.since = c.result, time.Now()
 		close(c.done)
 		if t.running, t.next = t.next, nil; t.running != nil {
 			go t.execute(g, t.running)

@@ -8,23 +8,17 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/weir/weir/internal/env"
 	"github.com/weir/weir/internal/report"
+	"github.com/weir/weir/otelmetrics/internal/clients"
 	"github.com/weir/weir/otelmetrics/internal/guard"
 	"github.com/weir/weir/otelmetrics/internal/integration"
 	"github.com/weir/weir/otelmetrics/internal/scrape/exposition"
-)
-
-const (
-	maxScrapes = 64
-	// turnTimeout lets a burst through, and still refuses soon when scrapes pile up.
-	turnTimeout = time.Second
-	// writeTimeout frees the turn of a client that has stopped reading.
-	writeTimeout = 30 * time.Second
 )
 
 // Settings say what an endpoint serves, and where.
@@ -46,9 +40,14 @@ type Endpoint struct {
 	exposer *exposition.Exposer
 	// served is the gatherers of a scrape, and pushed those of every other collection.
 	served, pushed gatherers
-	turns          chan struct{}
-	shared         *sharedCollector
+	handler        http.Handler
 	disabled       bool
+
+	seat *seat // in the user's registry, if there is one
+	// registered is whether the registry gets the provider's metrics.
+	registered atomic.Bool
+	// learnNames gathers once, before the registry first gets them.
+	learnNames func()
 
 	listener net.Listener
 	server   *http.Server
@@ -57,24 +56,28 @@ type Endpoint struct {
 
 // New opens the listener and joins the registry, but serves nothing until Start.
 func New(ctx context.Context, settings Settings) (_ *Endpoint, err error) {
-	s := &Endpoint{turns: make(chan struct{}, maxScrapes), disabled: settings.Disabled}
+	s := &Endpoint{disabled: settings.Disabled}
 	if s.exposer, err = exposition.NewExposer(settings.Config); err != nil {
 		return nil, err
 	}
 	s.served, s.pushed = newGatherers(settings)
-	s.shared = &sharedCollector{exposer: s.exposer, guard: settings.Guard, prepare: sync.OnceFunc(func() {
+	s.handler = clients.Limit(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s.exposer.Serve(w, r, s.served.start(context.WithoutCancel(r.Context())))
+	}))
+	s.learnNames = sync.OnceFunc(func() {
 		// A runtime metric of ours yields to the registry's of that name, which would otherwise fail the user's handler.
 		if settings.Gathered != nil {
 			s.served.start(context.Background())()
 		}
-	})}
+	})
 	if listen := settings.Listen; listen.IsSet() {
 		if s.listener, err = new(net.ListenConfig).Listen(context.WithoutCancel(ctx), "tcp", listen.Value); err != nil {
 			return nil, fmt.Errorf("%s: cannot serve Prometheus on %q (the form is host:port): %w", listen.Name, listen.Value, err)
 		}
 	}
 	if registerer := settings.Registerer; registerer != nil {
-		if err := s.shared.join(registerer); err != nil {
+		settings.Guard.Callers = new(guard.Callers)
+		if s.seat, err = takeSeat(registerer, s); err != nil {
 			if s.listener != nil {
 				err = errors.Join(err, s.listener.Close())
 			}
@@ -86,22 +89,7 @@ func New(ctx context.Context, settings Settings) (_ *Endpoint, err error) {
 
 func (s *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	integration.SkipRequest(r.Context())
-	select {
-	case s.turns <- struct{}{}:
-		defer func() { <-s.turns }()
-	case <-time.After(turnTimeout):
-		w.Header().Set("Retry-After", "1")
-		http.Error(w, fmt.Sprintf("%d scrapes are under way, which is the limit", maxScrapes), http.StatusServiceUnavailable)
-		return
-	case <-r.Context().Done():
-		http.Error(w, "the scrape was cancelled", http.StatusServiceUnavailable)
-		return
-	}
-	if server, ok := r.Context().Value(http.ServerContextKey).(*http.Server); ok && server.WriteTimeout == 0 {
-		// A wrapped writer may not support deadlines, and then there is none to set.
-		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout))
-	}
-	s.exposer.Serve(w, r, s.served.start(context.WithoutCancel(r.Context())))
+	s.handler.ServeHTTP(w, r)
 }
 
 // Addr returns the host:port of the listener, or "".
@@ -114,7 +102,7 @@ func (s *Endpoint) Addr() string {
 
 // Start starts to serve on the listener and in the registry.
 func (s *Endpoint) Start() {
-	s.shared.active.Store(!s.disabled)
+	s.registered.Store(!s.disabled)
 	if s.listener == nil {
 		return
 	}
@@ -122,7 +110,7 @@ func (s *Endpoint) Start() {
 	mux.Handle("GET /metrics", s)
 	s.server = &http.Server{
 		Handler: mux, MaxHeaderBytes: 64 << 10,
-		ReadHeaderTimeout: 5 * time.Second, ReadTimeout: 10 * time.Second, WriteTimeout: writeTimeout, IdleTimeout: 2 * time.Minute,
+		ReadHeaderTimeout: 5 * time.Second, ReadTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
 	}
 	s.stopped = make(chan struct{})
 	go func() {
@@ -135,7 +123,9 @@ func (s *Endpoint) Start() {
 
 // Stop gives scrapes under way a second, so that a slow client cannot hold up a shutdown.
 func (s *Endpoint) Stop(ctx context.Context) {
-	defer s.shared.leave()
+	if s.seat != nil {
+		defer s.seat.holder.CompareAndSwap(s, nil)
+	}
 	if s.server == nil {
 		return
 	}

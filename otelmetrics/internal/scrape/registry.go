@@ -1,50 +1,76 @@
 package scrape
 
 import (
+	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	dto "github.com/prometheus/client_model/go"
-	"github.com/prometheus/common/model"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
-
-	"github.com/weir/weir/otelmetrics/internal/guard"
-	"github.com/weir/weir/otelmetrics/internal/scrape/exposition"
 )
 
-// sharedCollector puts the provider's metrics in the user's registry. A collector that
-// describes nothing cannot be unregistered, so after Shutdown it collects nothing.
-type sharedCollector struct {
-	exposer    *exposition.Exposer
-	guard      *guard.Guard
-	prepare    func() // runs before the provider is collected
-	registerer prometheus.Registerer
-	active     atomic.Bool
+// seat is the place of a provider in the user's registry. A collector that describes nothing
+// cannot be unregistered, so the seat stays for good, and the registry's next provider takes it.
+type seat struct{ holder atomic.Pointer[Endpoint] }
+
+func (*seat) Describe(chan<- *prometheus.Desc) {}
+
+func (s *seat) Collect(to chan<- prometheus.Metric) {
+	if e := s.holder.Load(); e != nil && e.registered.Load() {
+		e.collectInto(to)
+	}
 }
 
-func (*sharedCollector) Describe(chan<- *prometheus.Desc) {}
+// claim leads to a registry's seat: it has a description, so the registry refuses a second one and returns the first.
+type claim struct{ seat *seat }
 
-// Collect must not collect the provider when the provider itself is gathering the registry,
-// through a gatherer, a producer or a callback: that would wait for itself, and give every
-// series twice. Collect has no context and runs in a goroutine of its own, so it cannot tell who
-// gathers. But the registry reads each metric in the goroutine that gathers. So while one of the
-// provider's tasks is running, the first metric sent is a stand-in that decides when it is read.
-func (c *sharedCollector) Collect(to chan<- prometheus.Metric) {
-	if !c.active.Load() {
-		return
+func (claim) Describe(to chan<- *prometheus.Desc) {
+	to <- prometheus.NewDesc("weir_provider_claim", "Never collected.", nil, nil)
+}
+
+func (claim) Collect(chan<- prometheus.Metric) {}
+
+// takeSeat refuses a second live provider, all of whose own series would clash with the first's.
+func takeSeat(r prometheus.Registerer, e *Endpoint) (*seat, error) {
+	c := claim{new(seat)}
+	err := r.Register(c)
+	if refusal, taken := errors.AsType[prometheus.AlreadyRegisteredError](err); taken {
+		if first, ok := refusal.ExistingCollector.(claim); ok {
+			c, err = first, nil
+		}
+	} else if err == nil {
+		if err = r.Register(c.seat); err != nil {
+			r.Unregister(c)
+		}
 	}
-	if !c.guard.Busy() {
-		send(to, c.metrics())
+	if err != nil {
+		return nil, fmt.Errorf("the registry refuses the provider: %w", err)
+	}
+	if !c.seat.holder.CompareAndSwap(nil, e) {
+		return nil, errors.New("another provider is in the registry and not shut down")
+	}
+	return c.seat, nil
+}
+
+// collectInto sends the provider's metrics to the registry, unless the provider itself is gathering it,
+// in a gatherer, a producer or a callback. That would wait for itself, and give every series twice.
+//
+// A registry calls its collectors in other goroutines and without a context, so they cannot tell who
+// gathers. But it reads their metrics in the goroutine that called Gather. So while a task runs, we
+// first send a lazy metric, and collect only when the registry reads that outside of our tasks.
+func (e *Endpoint) collectInto(to chan<- prometheus.Metric) {
+	g := e.served.guard
+	if !g.Callers.Any() {
+		send(to, e.registryMetrics())
 		return
 	}
 	read := make(chan struct{})
 	metrics := sync.OnceValue(func() (metrics []prometheus.Metric) {
-		if close(read); !c.guard.InTask() {
-			metrics = c.metrics()
+		if close(read); !g.Callers.InTask() {
+			metrics = e.registryMetrics()
 		}
 		if len(metrics) == 0 {
 			return []prometheus.Metric{placeholder}
@@ -55,7 +81,7 @@ func (c *sharedCollector) Collect(to chan<- prometheus.Metric) {
 	// A Registerer of the user's own may read only after Collect has returned. A task would be overdue by this time.
 	select {
 	case <-read:
-	case <-time.After(2 * c.guard.Timeout):
+	case <-time.After(2 * g.Timeout):
 	}
 	send(to, metrics()[1:])
 }
@@ -66,9 +92,9 @@ func send(to chan<- prometheus.Metric, metrics []prometheus.Metric) {
 	}
 }
 
-func (c *sharedCollector) metrics() (metrics []prometheus.Metric) {
-	c.prepare()
-	for _, family := range c.exposer.Snapshot(model.NoEscaping, func() []*dto.MetricFamily { return nil }).Families() {
+func (e *Endpoint) registryMetrics() (metrics []prometheus.Metric) {
+	e.learnNames()
+	for _, family := range e.exposer.Families() {
 		desc := prometheus.NewDesc(family.GetName(), family.GetHelp(), nil, nil)
 		for _, m := range family.GetMetric() {
 			metrics = append(metrics, convertedMetric{desc, m})
@@ -101,41 +127,5 @@ var placeholder = prometheus.MustNewConstMetric(prometheus.NewDesc("weir_provide
 
 const placeholderHelp = "Stands for the metrics of a Weir provider."
 
-// WithoutPlaceholder is for what a producer gives, which may come from the registry. It does not change scopes.
-func WithoutPlaceholder(scopes []metricdata.ScopeMetrics) []metricdata.ScopeMetrics {
-	isPlaceholder := func(m metricdata.Metrics) bool { return m.Description == placeholderHelp }
-	for i, scope := range scopes {
-		if slices.ContainsFunc(scope.Metrics, isPlaceholder) {
-			scopes = slices.Clone(scopes)
-			scopes[i].Metrics = slices.DeleteFunc(slices.Clone(scope.Metrics), isPlaceholder)
-		}
-	}
-	return scopes
-}
-
-// claim keeps a second live provider, all of whose own series would clash, out of a registry.
-type claim struct{}
-
-func (claim) Describe(to chan<- *prometheus.Desc) {
-	to <- prometheus.NewDesc("weir_provider_claim", "Never collected.", nil, nil)
-}
-
-func (claim) Collect(chan<- prometheus.Metric) {}
-
-func (c *sharedCollector) join(r prometheus.Registerer) error {
-	if err := r.Register(claim{}); err != nil {
-		return fmt.Errorf("another provider is in the registry and not shut down: %w", err)
-	}
-	c.registerer = r
-	if err := r.Register(c); err != nil {
-		c.leave()
-		return err
-	}
-	return nil
-}
-
-func (c *sharedCollector) leave() {
-	if c.active.Store(false); c.registerer != nil {
-		c.registerer.Unregister(claim{})
-	}
-}
+// IsPlaceholder reports whether a producer's metric is what the provider finds of itself in a registry.
+func IsPlaceholder(m metricdata.Metrics) bool { return m.Description == placeholderHelp }

@@ -103,13 +103,12 @@ func (s *Snapshot) keep(names []string, escaping model.EscapingScheme) {
 	s.entries = slices.DeleteFunc(s.entries, func(e entry) bool { return !wanted[e.name] })
 }
 
-// Families returns the snapshot as a prometheus.Gatherer would.
-func (s *Snapshot) Families() []*dto.MetricFamily {
-	families := make([]*dto.MetricFamily, len(s.entries))
-	for i, e := range s.entries {
-		if families[i] = e.gathered; e.own != nil {
-			families[i] = s.exposer.converter.family(e.own)
-		}
+// Families collects, and returns the provider's metrics as a prometheus.Gatherer would.
+func (e *Exposer) Families() []*dto.MetricFamily {
+	entries := e.Snapshot(model.NoEscaping, func() []*dto.MetricFamily { return nil }).entries
+	families := make([]*dto.MetricFamily, len(entries))
+	for i, entry := range entries {
+		families[i] = e.converter.family(entry.own)
 	}
 	return families
 }
