@@ -66,9 +66,6 @@ func (m meter) Registry(scope string) (r *cells.Registry, own bool) {
 }
 
 func (m meter) RegisterCallback(f metric.Callback, instruments ...metric.Observable) (metric.Registration, error) {
-	if f != nil && len(instruments) > 0 {
-		m.provider.noteRegistration(m.name)
-	}
 	return m.guarded().RegisterCallback(f, instruments...)
 }
 

@@ -53,7 +53,6 @@ type Provider struct {
 	scrape  *scrape.Endpoint
 	pushers []*pusher
 
-	yieldRuntime      func() // stops the provider's own start of contrib's runtime instrumentation
 	runtimeDuplicates runtimestats.Duplicates
 
 	stopping atomic.Bool
@@ -63,7 +62,7 @@ type Provider struct {
 // New returns a provider, and starts the pushes and the listener that were asked
 // for. ctx is for New alone. If New fails it leaves nothing running.
 func New(ctx context.Context, opts ...Option) (*Provider, error) {
-	p := &Provider{pull: newPullReader(), yieldRuntime: func() {}, stopped: make(chan struct{})}
+	p := &Provider{pull: newPullReader(), stopped: make(chan struct{})}
 	if err := p.prepare(ctx, opts); err != nil {
 		return nil, fmt.Errorf("otelmetrics: %w", err)
 	}
@@ -122,7 +121,7 @@ func (p *Provider) start() {
 		p.producers = append(p.producers, producerTask(producer))
 	}
 	if !c.withoutRuntime {
-		p.startRuntimeMetrics()
+		p.runtimeDuplicates = runtimestats.Start(p, p.registry)
 	}
 	for _, push := range p.pushers {
 		p.startPush(push)

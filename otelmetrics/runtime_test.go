@@ -2,6 +2,7 @@ package otelmetrics_test
 
 import (
 	"context"
+	"math"
 	goruntime "runtime"
 	"runtime/debug"
 	"runtime/metrics"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"go.opentelemetry.io/contrib/instrumentation/runtime"
 	"go.opentelemetry.io/otel/metric"
@@ -245,10 +247,40 @@ func TestARuntimeHistogramGoesOnWhenAViewDropsAllElse(t *testing.T) {
 	}
 }
 
-func TestContribsRuntimeMetricsKeepTheirDetailedAttributes(t *testing.T) {
-	t.Setenv("OTEL_GO_X_RUNTIME_METRICS_OPTIN", "go.cpu.time")
-	p := withRuntime(t)
-	assertContains(t, scrape(t, p.Handler()).Body.String(), `go_memory_detailed_type="heap/objects"`, `go_cpu_detailed_state="gc/pause"`)
+func TestMemoryKeepsItsClassesBesideContribAndClientGolang(t *testing.T) {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(collectors.WithGoCollectorRuntimeMetrics(collectors.MetricsAll)))
+	p := withRuntime(t, otelmetrics.WithPrometheusGatherer(registry))
 	check(t, runtime.Start(runtime.WithMeterProvider(p)))
-	assertContains(t, scrape(t, p.Handler()).Body.String(), `go_memory_detailed_type="heap/objects"`, `go_cpu_detailed_state="gc/pause"`)
+	text := scrape(t, p.Handler()).Body.String()
+	assertContains(t, text, `go_memory_used_bytes{go_memory_detailed_type="heap/stacks",go_memory_type="stack",`)
+
+	want := map[string]int{"go_goroutines ": 1, "go_goroutine_count{": 1, "go_config_gogc_percent{": 1, "go_memory_allocations_total{": 1}
+	for _, m := range metrics.All() {
+		if class, ok := strings.CutPrefix(m.Name, "/memory/classes/"); ok && class != "total:bytes" && class != "heap/released:bytes" {
+			want[`go_memory_used_bytes{go_memory_detailed_type="`+strings.TrimSuffix(class, ":bytes")+`"`]++
+			want["go_memory_used_bytes{"]++
+		}
+	}
+	for start, n := range want {
+		if got := strings.Count(text, "\n"+start); got != n {
+			t.Errorf("%d lines start with %s, want %d", got, start, n)
+		}
+	}
+}
+
+func TestTheRuntimeIsReadAtEachCollectionAndWhatIsOffHasNoPoint(t *testing.T) {
+	p := withRuntime(t)
+	defer debug.SetGCPercent(debug.SetGCPercent(150))
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(1 << 40))
+	if gogc, limit := totalOf(t, p, semconv.GoConfigGogc), totalOf(t, p, semconv.GoMemoryLimit); gogc != 150 || limit != 1<<40 {
+		t.Errorf("GOGC is %v, and the limit %v", gogc, limit)
+	}
+	debug.SetGCPercent(-1)
+	debug.SetMemoryLimit(math.MaxInt64)
+	for _, m := range []semconv.Metric{semconv.GoConfigGogc, semconv.GoMemoryLimit, semconv.GoMemoryGCGoal} {
+		if found := exportsOf(must(p.Collect(t.Context())), m.Name); found != nil {
+			t.Errorf("with no collector and no limit, got %v", found)
+		}
+	}
 }

@@ -6,6 +6,10 @@ var runtimeBuckets = ExponentialBuckets(1024e-9, 4, 11)
 
 // Metrics of the Go runtime, as OpenTelemetry's conventions define them.
 var (
+	GoConfigGogc = Metric{
+		Name: "go.config.gogc", Kind: KindUpDownCounter, Unit: "%",
+		Description: "Heap size target percentage configured by the user, otherwise 100. Absent if it is off.",
+	}
 	GoCPUTime = Metric{
 		Name: "go.cpu.time", Kind: KindCounter, Unit: "s",
 		Description: "The runtime's estimate of how its processors spent their time, as of the last garbage collection. Compare the states with each other only.",
@@ -20,6 +24,10 @@ var (
 	GoMemoryAllocated = Metric{
 		Name: "go.memory.allocated", Kind: KindCounter, Unit: "By",
 		Description: "Memory allocated to the heap by the application.",
+	}
+	GoMemoryAllocations = Metric{
+		Name: "go.memory.allocations", Kind: KindCounter, Unit: "{allocation}",
+		Description: "Count of allocations to the heap by the application.",
 	}
 	GoMemoryGCCycles = Metric{
 		Name: "go.memory.gc.cycles", Kind: KindCounter, Unit: "{gc_cycle}",
@@ -45,6 +53,10 @@ var (
 			{Key: "go.memory.detailed_type", Description: "The runtime's class of memory, such as heap/objects."},
 		},
 	}
+	GoProcessorLimit = Metric{
+		Name: "go.processor.limit", Kind: KindUpDownCounter, Unit: "{thread}",
+		Description: "Threads that can run Go code at once: GOMAXPROCS.",
+	}
 	GoScheduleDuration = Metric{
 		Name: "go.schedule.duration", Kind: KindHistogram, Unit: "s", Buckets: runtimeBuckets,
 		Description: "Time that a runnable goroutine waited for a processor, for the waits that the runtime samples. The sum is an estimate.",
@@ -52,6 +64,6 @@ var (
 )
 
 var runtimeMetrics = []Metric{
-	GoCPUTime, GoGoroutineCount, GoMemoryAllocated, GoMemoryGCCycles, GoMemoryGCGoal,
-	GoMemoryGCPauseDuration, GoMemoryLimit, GoMemoryUsed, GoScheduleDuration,
+	GoConfigGogc, GoCPUTime, GoGoroutineCount, GoMemoryAllocated, GoMemoryAllocations, GoMemoryGCCycles, GoMemoryGCGoal,
+	GoMemoryGCPauseDuration, GoMemoryLimit, GoMemoryUsed, GoProcessorLimit, GoScheduleDuration,
 }

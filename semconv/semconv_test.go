@@ -17,7 +17,7 @@ import (
 
 var (
 	dotted = regexp.MustCompile(`^[a-z][a-z0-9]*([._][a-z][a-z0-9]*)*$`)
-	unit   = regexp.MustCompile(`^(|1|s|By|\{[a-z_]*[a-rt-z]\})$`) // an annotation is singular
+	unit   = regexp.MustCompile(`^(|1|%|s|By|\{[a-z_]*[a-rt-z]\})$`) // an annotation is singular
 	// OpenTelemetry keeps units and Prometheus's suffixes out of names.
 	suffix = regexp.MustCompile(`[._](total|seconds|bytes|ms|ratio|sum|bucket)$`)
 )

@@ -19,9 +19,8 @@ import (
 // A nil Duplicates removes nothing.
 type Duplicates map[string]*atomic.Bool
 
-// NewDuplicates returns one that has seen none.
-func NewDuplicates() Duplicates {
-	all := slices.Clone(observed)
+func newDuplicates() Duplicates {
+	all := slices.Concat(observed, cgroupGauges, cgroupCounters)
 	for _, h := range runtimeHistograms {
 		all = append(all, h.metric)
 	}
@@ -48,14 +47,20 @@ func (d Duplicates) Note(name string) {
 
 func (d Duplicates) has(name string) bool { return d[name] != nil && d[name].Load() }
 
+const contribScope = "go.opentelemetry.io/contrib/instrumentation/runtime"
+
 // Remove notes the program's metrics in a collection, and returns it without the duplicates.
 func (d Duplicates) Remove(scopes []metricdata.ScopeMetrics, handles []cells.Metric) ([]metricdata.ScopeMetrics, []cells.Metric) {
 	if d == nil {
 		return scopes, handles
 	}
-	for _, scope := range scopes {
+	for i, scope := range scopes {
+		if scope.Scope.Name == contribScope {
+			// Here ours stays, because contrib's lacks go.memory.detailed_type.
+			scopes[i].Metrics = slices.DeleteFunc(scope.Metrics, func(m metricdata.Metrics) bool { return m.Name == semconv.GoMemoryUsed.Name })
+		}
 		if scope.Scope.Name != ScopeName {
-			for _, m := range scope.Metrics {
+			for _, m := range scopes[i].Metrics {
 				d.Note(m.Name)
 			}
 		}

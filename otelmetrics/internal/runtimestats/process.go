@@ -11,6 +11,9 @@ import (
 	"github.com/weir/weir/semconv"
 )
 
+// onLinux says whether /proc can be read. Any other system's has another format.
+const onLinux = runtime.GOOS == "linux" || runtime.GOOS == "android"
+
 // started is within milliseconds of the start of the process. The kernel's own
 // figure is good to a second only, and moves when the clock is set.
 var started = time.Now()
@@ -28,8 +31,8 @@ func readProcess(report reportFunc) {
 		report(semconv.ProcessUnixFileDescriptorLimit, limit)
 	}
 
-	if runtime.GOOS != "linux" && runtime.GOOS != "android" {
-		return // any other system's /proc has another format
+	if !onLinux {
+		return
 	}
 	self, err := procfs.Self()
 	if err != nil {

@@ -1,15 +1,17 @@
-// Package runtimestats exports the metrics of the process, and those of the Go runtime
-// that contrib's instrumentation gives only on request or only as cumulative data.
+// Package runtimestats exports the metrics of the process, of its cgroup and of the Go runtime.
 package runtimestats
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
 	"go.opentelemetry.io/otel/metric"
 
+	"github.com/weir/weir/internal/report"
+	"github.com/weir/weir/otelmetrics/instrument"
 	"github.com/weir/weir/otelmetrics/internal/cells"
 	"github.com/weir/weir/semconv"
 )
@@ -21,11 +23,15 @@ const ScopeName = "github.com/weir/weir/otelmetrics/runtime"
 var observed = []semconv.Metric{
 	semconv.ProcessCPUTime, semconv.ProcessMemoryUsage, semconv.ProcessMemoryVirtual, semconv.ProcessThreadCount,
 	semconv.ProcessUnixFileDescriptorCount, semconv.ProcessUnixFileDescriptorLimit, semconv.ProcessUptime,
-	semconv.GoCPUTime, semconv.GoMemoryGCCycles,
+	semconv.GoConfigGogc, semconv.GoCPUTime, semconv.GoGoroutineCount, semconv.GoMemoryAllocated, semconv.GoMemoryAllocations,
+	semconv.GoMemoryGCCycles, semconv.GoMemoryGCGoal, semconv.GoMemoryLimit, semconv.GoMemoryUsed, semconv.GoProcessorLimit,
 }
 
 // Start exports the metrics on a provider, whose handles are in registry.
-func Start(provider metric.MeterProvider, registry *cells.Registry) error {
+func Start(provider metric.MeterProvider, registry *cells.Registry) Duplicates {
+	if onLinux {
+		startCgroup(instrument.NewScope(ScopeName, instrument.WithMeterProvider(provider)), "/")
+	}
 	meter, instruments := provider.Meter(ScopeName), observables{}
 	errs := []error{startHistograms(registry)}
 	for _, m := range observed {
@@ -33,7 +39,10 @@ func Start(provider metric.MeterProvider, registry *cells.Registry) error {
 		instruments[m.Name], errs = observable, append(errs, err)
 	}
 	_, err := meter.RegisterCallback(instruments.observe, slices.Collect(maps.Values(instruments))...)
-	return errors.Join(append(errs, err)...)
+	if err := errors.Join(append(errs, err)...); err != nil {
+		report.Handle(fmt.Errorf("otelmetrics: runtime metrics: %w", err))
+	}
+	return newDuplicates()
 }
 
 // newObservable makes a float instrument for seconds, and an integer one for anything else.
@@ -52,16 +61,16 @@ func newObservable(meter metric.Meter, m semconv.Metric) (metric.Observable, err
 	return meter.Int64ObservableGauge(m.Name, unit, description)
 }
 
-// reportFunc takes one series of m. It has a value for m's attribute, if m has one.
-type reportFunc func(m semconv.Metric, v float64, attributeValue ...string)
+// reportFunc takes one series of m. It has a value for each of m's attributes.
+type reportFunc func(m semconv.Metric, v float64, values ...string)
 
 // observables holds the instruments by name.
 type observables map[string]metric.Observable
 
 func (instruments observables) observe(_ context.Context, o metric.Observer) error {
-	report := func(m semconv.Metric, v float64, attributeValue ...string) {
+	report := func(m semconv.Metric, v float64, values ...string) {
 		var opts []metric.ObserveOption
-		for i, value := range attributeValue {
+		for i, value := range values {
 			opts = append(opts, metric.WithAttributes(m.Attributes[i].Key.String(value)))
 		}
 		switch observable := instruments[m.Name].(type) {

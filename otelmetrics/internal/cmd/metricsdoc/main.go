@@ -31,12 +31,8 @@ only while its value is known.
 type section struct{ title, prefix, note string }
 
 var sections = []section{
-	{title: "Process", prefix: "process.", note: "Linux has all of these. Other Unix systems have the CPU time, the uptime and the limit of file\n" +
-		"descriptors, and Windows has the CPU time and the uptime. `WithoutRuntimeMetrics` leaves out this section and the next."},
-	{title: "Go runtime", prefix: "go.", note: "The provider also exports `go.config.gogc`, `go.memory.allocations` and `go.processor.limit`. Those, the\n" +
-		"up-down counters and `go.memory.allocated` come from contrib's runtime instrumentation, which reads them at most every 15 s.\n" +
-		"If your program exports one of the process's or the runtime's metrics through contrib's instrumentation or\n" +
-		"producer, that replaces Weir's. So does a metric of your own with the same name, unless Weir's comes from contrib."},
+	{title: "Process", prefix: "process.", note: "See [process, runtime and container](process.md)."},
+	{title: "Go runtime", prefix: "go."},
 	{title: "HTTP server", prefix: "http.server.", note: "From [httpmetrics](http.md). The sizes need `WithBodySizes`."},
 	{title: "HTTP client", prefix: "http.client."},
 	{title: "gRPC server", prefix: "rpc.server."},
