@@ -36,7 +36,7 @@ func isTestSupport(pkg string) bool {
 
 func TestPackagesImportOnlyWhatTheyMay(t *testing.T) {
 	subsystems := []string{"limiter", "uploader", "tiering", "statestore"}
-	apiOnly := append([]string{"semconv", "otelmetrics/instrument", "otelmetrics/httpmetrics"}, subsystems...)
+	apiOnly := append([]string{"semconv", "otelmetrics/instrument", "otelmetrics/httpmetrics", "otelmetrics/sqlmetrics"}, subsystems...)
 	composers := []string{"examples", "otelmetrics/cmd/weir"}
 	adapters := map[string][]string{
 		"github.com/aws":     {"uploader/s3sink"},

@@ -32,16 +32,17 @@ var importPaths = func() map[string]string {
 		"sdkmetric": "go.opentelemetry.io/otel/sdk/metric",
 		"nats":      "github.com/nats-io/nats.go",
 		"redis":     "github.com/redis/go-redis/v9",
+		"pgxpool":   "github.com/jackc/pgx/v5/pgxpool",
 	}
 	for prefix, packages := range map[string]string{
-		"":                          "context errors fmt io log log/slog net/http net/http/httptest os strings sync sync/atomic testing time",
+		"":                          "context database/sql errors fmt io log log/slog net/http net/http/httptest os strings sync sync/atomic testing time",
 		"go.etcd.io/":               "bbolt",
 		"go.opentelemetry.io/otel/": "attribute metric metric/noop sdk/metric/metricdata sdk/resource",
 		"github.com/prometheus/":    "client_golang/prometheus otlptranslator",
 		"go.opentelemetry.io/contrib/instrumentation/": "net/http/otelhttp",
 		weir + "/": "limiter otelmetrics semconv statestore statestore/boltstats statestore/redisstats " +
 			"tiering tiering/tieringhttp uploader uploader/filesink uploader/s3sink",
-		weir + "/otelmetrics/": "health httpmetrics instrument metrictest processor queue queue/boltqueue queue/natsqueue spool",
+		weir + "/otelmetrics/": "health httpmetrics instrument metrictest processor queue queue/boltqueue queue/natsqueue spool sqlmetrics",
 	} {
 		for name := range strings.FieldsSeq(packages) {
 			paths[path.Base(name)] = prefix + name
@@ -97,6 +98,7 @@ var given = map[string]string{
 	"docs/health.md": `
 		provider *otelmetrics.Provider
 		mux      *http.ServeMux`,
+	"docs/sql.md": `db *sql.DB`,
 	"docs/statestore.md": `
 		mu          sync.RWMutex
 		sessions    map[string]string
