@@ -30,6 +30,7 @@ func goBlocks(markdown string) (blocks []block) {
 var importPaths = func() map[string]string {
 	paths := map[string]string{
 		"sdkmetric": "go.opentelemetry.io/otel/sdk/metric",
+		"grpc":      "google.golang.org/grpc",
 		"nats":      "github.com/nats-io/nats.go",
 		"redis":     "github.com/redis/go-redis/v9",
 		"pgxpool":   "github.com/jackc/pgx/v5/pgxpool",
@@ -39,10 +40,10 @@ var importPaths = func() map[string]string {
 		"go.etcd.io/":               "bbolt",
 		"go.opentelemetry.io/otel/": "attribute metric metric/noop sdk/metric/metricdata sdk/resource",
 		"github.com/prometheus/":    "client_golang/prometheus otlptranslator",
-		"go.opentelemetry.io/contrib/instrumentation/": "net/http/otelhttp",
+		"go.opentelemetry.io/contrib/instrumentation/": "google.golang.org/grpc/otelgrpc net/http/otelhttp",
 		weir + "/": "limiter otelmetrics semconv statestore statestore/boltstats statestore/redisstats " +
 			"tiering tiering/tieringhttp uploader uploader/filesink uploader/s3sink",
-		weir + "/otelmetrics/": "health httpmetrics instrument metrictest processor queue queue/boltqueue queue/natsqueue spool sqlmetrics",
+		weir + "/otelmetrics/": "grpcmetrics health httpmetrics instrument metrictest processor queue queue/boltqueue queue/natsqueue spool sqlmetrics",
 	} {
 		for name := range strings.FieldsSeq(packages) {
 			paths[path.Base(name)] = prefix + name
@@ -95,6 +96,9 @@ func (b block) declarations(t *testing.T, page string) string {
 
 // given has what a page leaves to its reader's own code, besides ctx.
 var given = map[string]string{
+	"docs/grpc.md": `
+		target      string
+		credentials grpc.DialOption`,
 	"docs/health.md": `
 		provider *otelmetrics.Provider
 		mux      *http.ServeMux`,
