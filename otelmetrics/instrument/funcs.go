@@ -104,6 +104,9 @@ func (s *Scope) addFunc(kind semconv.Kind, float bool, metrics []semconv.Metric,
 		s.fail(err)
 		return
 	}
+	for _, x := range indexes {
+		x.Declare()
+	}
 	source.Start(build(indexes))
 	s.onClose(func() {
 		if kind == semconv.KindCounter {

@@ -91,6 +91,12 @@ func (g *Gauge) Set(v float64) { (*cells.Gauge)(g).Set(v) }
 // NaN and infinity are dropped. A gauge that Add has moved does not expire.
 func (g *Gauge) Add(v float64) { (*cells.Gauge)(g).Add(v) }
 
+// Inc adds 1.
+func (g *Gauge) Inc() { g.Add(1) }
+
+// Dec subtracts 1.
+func (g *Gauge) Dec() { g.Add(-1) }
+
 // Histogram counts measurements, such as durations or sizes, into buckets. Use
 // it when you want quantiles, or the share of measurements under a threshold. It
 // has their count and sum too, so it needs no counter beside it. If you cannot choose

@@ -3,7 +3,6 @@ package instrument
 import (
 	"encoding/binary"
 	"fmt"
-	"slices"
 	"sync/atomic"
 
 	"github.com/weir/weir/otelmetrics/internal/cells"
@@ -15,7 +14,7 @@ type function struct {
 	scope      *Scope
 	method     string
 	f          func(*Observer)
-	names      []string
+	metrics    []semconv.Metric
 	indexes    []*cells.Index
 	undeclared atomic.Bool // whether setting another metric has been reported
 }
@@ -23,9 +22,19 @@ type function struct {
 func newFunction(s *Scope, method string, f func(*Observer), metrics []semconv.Metric, indexes []*cells.Index) *function {
 	fn := &function{scope: s, method: method, f: f, indexes: indexes}
 	for _, m := range metrics {
-		fn.names = append(fn.names, m.Name)
+		fn.metrics = append(fn.metrics, cloneMetric(m))
 	}
 	return fn
+}
+
+// position returns the place of the metric among those of the function, or -1.
+func (fn *function) position(name string) int {
+	for i := range fn.metrics {
+		if fn.metrics[i].Name == name {
+			return i
+		}
+	}
+	return -1
 }
 
 // call calls the function, and gives take each valid value with its metric's
@@ -47,7 +56,7 @@ type observerState struct {
 }
 
 // Set reports v for the series of m that has these attribute values, which are
-// read as [CounterVec.With] reads them. NaN and infinity are dropped, and so is a
+// read as [Vec.With] reads them. NaN and infinity are dropped, and so is a
 // negative total.
 func (o *Observer) Set(m semconv.Metric, v float64, values ...string) {
 	if o == nil || o.state == nil {
@@ -55,7 +64,7 @@ func (o *Observer) Set(m semconv.Metric, v float64, values ...string) {
 	}
 	s := o.state
 	s.values = append(s.values[:0], values...)
-	switch i := slices.Index(s.names, m.Name); {
+	switch i := s.position(m.Name); {
 	case i < 0:
 		if !s.undeclared.Swap(true) {
 			s.scope.fail(fmt.Errorf("metric %q: set, but not among those given to %s", m.Name, s.method))
@@ -64,6 +73,7 @@ func (o *Observer) Set(m semconv.Metric, v float64, values ...string) {
 	case !cells.Finite(v):
 		s.indexes[i].Drop(cells.NotFinite)
 	default:
+		s.indexes[i].CheckListed(s.metrics[i].Attributes, s.values)
 		s.take(i, v, s.values)
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"github.com/weir/weir/internal/attrs"
-	"github.com/weir/weir/internal/report"
 	"github.com/weir/weir/otelmetrics/internal/binding"
 	"github.com/weir/weir/otelmetrics/internal/cells"
 	"github.com/weir/weir/semconv"
@@ -80,7 +79,7 @@ func (s *Scope) fail(err error) {
 	}
 	s.mu.Unlock()
 	if fresh {
-		report.Handle(err)
+		s.owner.Report(err)
 	}
 }
 
@@ -105,6 +104,7 @@ func (s *Scope) index(m semconv.Metric, kind semconv.Kind, float bool) *cells.In
 		s.fail(err)
 		return nil
 	}
+	made[0].Declare()
 	x := s.keep(strings.ToLower(m.Name), made[0])
 	if x != made[0] {
 		made[0].Close()

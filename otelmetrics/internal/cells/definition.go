@@ -69,19 +69,27 @@ func check(m semconv.Metric, kind semconv.Kind) error {
 		return fmt.Errorf("buckets must be finite and rising, got %v", m.Buckets)
 	}
 	for i, a := range m.Attributes {
-		if a.Key == "" || !utf8.ValidString(string(a.Key)) {
-			return fmt.Errorf("attribute %d needs a key in valid UTF-8", i+1)
+		if err := CheckAttribute(a); err != nil {
+			return err
 		}
 		if slices.ContainsFunc(m.Attributes[:i], func(b semconv.Attribute) bool { return b.Key == a.Key }) {
 			return fmt.Errorf("attribute %q is listed twice", a.Key)
 		}
-		if !slices.Contains([]attribute.Type{attribute.EMPTY, attribute.STRING, attribute.INT64, attribute.BOOL}, a.Type) {
-			return fmt.Errorf("attribute %q has type %s, but only STRING, INT64 and BOOL can be given to With", a.Key, a.Type)
-		}
-		for _, value := range a.Values {
-			if _, ok := parseValue(a.Type, value); !ok {
-				return fmt.Errorf("attribute %q lists the value %q, which is no %s", a.Key, value, a.Type)
-			}
+	}
+	return nil
+}
+
+// CheckAttribute says what is wrong with the definition of one attribute, if anything.
+func CheckAttribute(a semconv.Attribute) error {
+	if a.Key == "" || !utf8.ValidString(string(a.Key)) {
+		return fmt.Errorf("attribute %q needs a key in valid UTF-8", a.Key)
+	}
+	if !slices.Contains([]attribute.Type{attribute.EMPTY, attribute.STRING, attribute.INT64, attribute.BOOL}, a.Type) {
+		return fmt.Errorf("attribute %q has type %s, but only STRING, INT64 and BOOL can be given to With", a.Key, a.Type)
+	}
+	for _, value := range a.Values {
+		if _, ok := parseValue(a.Type, value); !ok {
+			return fmt.Errorf("attribute %q lists the value %q, which is no %s", a.Key, value, a.Type)
 		}
 	}
 	return nil

@@ -27,6 +27,7 @@ type Family struct {
 	reported struct {
 		dropped       [dropReasons]atomic.Bool
 		overflow, cut atomic.Bool
+		unlisted      atomic.Bool
 	}
 
 	mu         *sync.Mutex // the group's
@@ -161,7 +162,8 @@ var dropMessages = [dropReasons]string{
 func (f *Family) drop(reason DropReason) {
 	f.registry.dropped[reason].Add(1)
 	if isFirst(&f.reported.dropped[reason]) {
-		report.Handle(fmt.Errorf("instrument: metric %q: dropped %s; more of the same are not logged", f.Name, dropMessages[reason]))
+		err := fmt.Errorf("instrument: metric %q: dropped %s; more of the same are not logged", f.Name, dropMessages[reason])
+		f.registry.audit.report(err, reason == AttributeCount || reason == AttributeType)
 	}
 }
 

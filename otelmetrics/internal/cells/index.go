@@ -61,13 +61,20 @@ func (x *Index) lockAndPlace(values []string) placement {
 // Drop counts an invalid measurement, and reports the first of each reason.
 func (x *Index) Drop(reason DropReason) { x.family.Load().drop(reason) }
 
+// Find returns the cell of clean values if it exists. It keeps no pointer to them, so their bytes may be on the stack.
+func (x *Index) Find(values []string) Cell {
+	if x != nil {
+		if s, _ := x.table.find(values); s != nil {
+			return s.cell
+		}
+	}
+	return nil
+}
+
 // With returns the cell of values, or nil if there is to be none.
 func (x *Index) With(values []string) Cell {
-	if x == nil {
-		return nil
-	}
-	if s, _ := x.table.find(values); s != nil {
-		return s.cell
+	if cell := x.Find(values); cell != nil || x == nil {
+		return cell
 	}
 	return x.miss(values)
 }

@@ -12,6 +12,7 @@ import (
 type Registry struct {
 	// Retired is set once the provider is shut down.
 	Retired atomic.Bool
+	audit   audit
 
 	host      Host
 	ticks     atomic.Uint64 // a logical clock, which orders the ends of series and the collections
