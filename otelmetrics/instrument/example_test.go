@@ -25,16 +25,44 @@ func Example() {
 	scope := instrument.NewScope("shop", instrument.WithMeterProvider(provider))
 	defer scope.Close()
 
-	orders := scope.CounterVec(semconv.Metric{
-		Name: "shop.orders", Unit: "{order}", Description: "Orders placed.",
-		Attributes: []semconv.Attribute{{Key: "outcome", Values: []string{"paid", "declined"}}},
-	})
-	orders.With("paid").Inc()
+	type Order struct {
+		Outcome string `values:"paid,declined"`
+	}
+	orders := instrument.CounterBy[Order](scope, semconv.Metric{Name: "shop.orders", Unit: "{order}", Description: "Orders placed."})
+	orders.With(Order{Outcome: "paid"}).Inc()
 
 	printScrape(provider)
 	// Output:
 	// shop_orders_total{outcome="declined"} 0
 	// shop_orders_total{outcome="paid"} 1
+}
+
+func ExampleFamily() {
+	scope, show := exampleScope()
+	type Response struct {
+		Route  string `attr:"http.route"`
+		Status int
+	}
+	responses := instrument.CounterBy[Response](scope, semconv.Metric{Name: "shop.responses"})
+	responses.With(Response{Route: "/cart", Status: 404}).Inc()
+	ok := responses.With(Response{Route: "/cart", Status: 200}) // kept, to skip the lookup
+	ok.Add(2)
+	show()
+	// Output:
+	// shop_responses_total{http_route="/cart",status="200"} 2
+	// shop_responses_total{http_route="/cart",status="404"} 1
+}
+
+func ExampleFamily_DeleteMatching() {
+	scope, show := exampleScope()
+	type Shelf struct{ Product, Store string }
+	stock := instrument.GaugeBy[Shelf](scope, semconv.Metric{Name: "shop.stock"})
+	stock.With(Shelf{Product: "tea", Store: "north"}).Set(12)
+	stock.With(Shelf{Product: "jam", Store: "north"}).Set(3)
+	stock.With(Shelf{Product: "tea", Store: "south"}).Set(7)
+	stock.DeleteMatching("store", "north")
+	show()
+	// Output: shop_stock{product="tea",store="south"} 7
 }
 
 func ExampleCounter() {
@@ -98,36 +126,22 @@ func ExampleHistogram_RecordSince() {
 	// Output: shop_checkout_duration_seconds_count 1
 }
 
-func ExampleCounterVec() {
+func ExampleVec() {
 	scope, show := exampleScope()
-	responses := scope.CounterVec(semconv.Metric{
-		Name:       "shop.responses",
-		Attributes: []semconv.Attribute{{Key: "route"}, {Key: "status", Type: attribute.INT64}},
-	})
-	responses.With("/cart", "404").Inc()
-	ok := responses.With("/cart", "200") // kept, to skip the lookup
-	ok.Add(2)
+	definition := semconv.Metric{Name: "shop.imports"}
+	for _, column := range []attribute.Key{"supplier", "format"} { // as read from a file of settings
+		definition.Attributes = append(definition.Attributes, semconv.Attribute{Key: column})
+	}
+	scope.CounterVec(definition).With("acme", "csv").Inc()
 	show()
-	// Output:
-	// shop_responses_total{route="/cart",status="200"} 2
-	// shop_responses_total{route="/cart",status="404"} 1
-}
-
-func ExampleGaugeVec_DeleteMatching() {
-	scope, show := exampleScope()
-	stock := scope.GaugeVec(semconv.Metric{Name: "shop.stock", Attributes: []semconv.Attribute{{Key: "product"}, {Key: "store"}}})
-	stock.With("tea", "north").Set(12)
-	stock.With("jam", "north").Set(3)
-	stock.With("tea", "south").Set(7)
-	stock.DeleteMatching("store", "north")
-	show()
-	// Output: shop_stock{product="tea",store="south"} 7
+	// Output: shop_imports_total{format="csv",supplier="acme"} 1
 }
 
 func ExampleWithExpiry() {
 	scope, show := exampleScope(instrument.WithExpiry(15 * time.Minute))
-	requests := scope.CounterVec(semconv.Metric{Name: "shop.requests", Attributes: []semconv.Attribute{{Key: "tenant"}}})
-	requests.With("acme").Inc() // exported until acme has been quiet for 15 minutes
+	type Request struct{ Tenant string }
+	requests := instrument.CounterBy[Request](scope, semconv.Metric{Name: "shop.requests"})
+	requests.With(Request{Tenant: "acme"}).Inc() // exported until acme has been quiet for 15 minutes
 	show()
 	// Output: shop_requests_total{tenant="acme"} 1
 }

@@ -16,6 +16,7 @@ var ratioTargets = []struct {
 	{"Counter", "2", "atomic", 1},
 	{"Lookup", "1", "client_golang", 0.6},
 	{"Lookup", "2", "client_golang", 1},
+	{"Family", "1", "client_golang", 0.4},
 	{"Histogram", "1 2", "client_golang", 0.7},
 	{"Histogram", "1", "victoria", 1.15},
 	{"Histogram", "2", "atomic", 1},
@@ -56,6 +57,7 @@ var allocationTargets = []struct {
 }{
 	{"Counter", "allocs/op", 0},
 	{"Lookup", "allocs/op", 0},
+	{"Family", "allocs/op", 0},
 	{"Histogram", "allocs/op", 0},
 	{"Exponential", "allocs/op", 0},
 	{"HTTPServer", "allocs/op", 1},
