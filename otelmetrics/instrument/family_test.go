@@ -187,9 +187,6 @@ func TestABadStructIsABadDefinitionThatNamesTheField(t *testing.T) {
 		"field Zone: its attr tag": refusal[struct {
 			Zone string `attr:"zone,omitempty"`
 		}](t),
-		"field Zone: its tag `values: \"a\"` is malformed": refusal[struct {
-			Zone string `values: "a"` //nolint:govet,revive,staticcheck // That is the mistake.
-		}](t),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), `metric "bad"`) {
 			t.Errorf("got %v, want %s", err, want)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -46,22 +47,57 @@ func attributeOf(f reflect.StructField) (a semconv.Attribute, err error) {
 	case zero.Kind() != reflect.String:
 		return a, fmt.Errorf("its type is %s, but must be a string, a bool or an integer", f.Type)
 	}
-	for _, name := range []string{"attr", "values"} {
-		if _, ok := f.Tag.Lookup(name); !ok && strings.Contains(" "+string(f.Tag), " "+name+":") {
-			return a, fmt.Errorf(`its tag %#q is malformed: write %s:"…", with quotes and no space`, f.Tag, name)
-		}
+	if err := checkTag(f.Tag); err != nil {
+		return a, err
 	}
 	key := strings.TrimSpace(f.Tag.Get("attr"))
 	if key == "-" || strings.Contains(key, ",") {
 		return a, fmt.Errorf("its attr tag is %q, but takes a key and no options", key)
 	}
 	a.Key = attribute.Key(cmp.Or(key, snakeCase(f.Name)))
-	for value := range strings.SplitSeq(f.Tag.Get("values"), ",") {
-		if value = strings.TrimSpace(value); value != "" {
+	list := strings.TrimSpace(f.Tag.Get("values"))
+	if otherKindOfList.MatchString(list) {
+		return a, fmt.Errorf(`its values tag is %q: write values:"a,b", or end it with a comma if it is meant as it is`, list)
+	}
+	for value := range strings.SplitSeq(list, ",") {
+		if value = strings.TrimSpace(value); value != "" && !slices.Contains(a.Values, value) {
 			a.Values = append(a.Values, value)
 		}
 	}
 	return a, cells.CheckAttribute(a)
+}
+
+var (
+	tagPair = regexp.MustCompile(`([\w.-]+):"(?:[^"\\]|\\.)*"`)
+	// otherKindOfList matches a b, a|b, a;b, 'a','b' and [a,b].
+	otherKindOfList = regexp.MustCompile(`^[^,]*[\s|;][^,]*$|^['"[{].*['"\]}]$`)
+	meantTags       = map[string]string{
+		"attr": "attr", "attrs": "attr", "attribute": "attr", "label": "attr", "values": "values", "value": "values",
+	}
+)
+
+// checkTag refuses what StructTag.Get would pass over without a word.
+func checkTag(tag reflect.StructTag) error {
+	malformed := strings.Trim(tagPair.ReplaceAllString(string(tag), ""), " ") != ""
+	seen := map[string]bool{}
+	for _, pair := range tagPair.FindAllStringSubmatch(string(tag), -1) {
+		name, meant := pair[1], meantTags[strings.ToLower(pair[1])]
+		_, found := tag.Lookup(meant)
+		switch {
+		case meant == "":
+		case name != meant && !found:
+			return fmt.Errorf("it has the tag %s, where %s is expected", name, meant)
+		case name == meant && seen[name]:
+			return fmt.Errorf("it has the tag %s twice", name)
+		case !found:
+			malformed = true
+		}
+		seen[name] = true
+	}
+	if malformed {
+		return fmt.Errorf(`its tag %#q is malformed: write attr:"key" values:"a,b"`, tag)
+	}
+	return nil
 }
 
 var (
