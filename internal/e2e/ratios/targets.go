@@ -33,6 +33,7 @@ var ratioTargets = []struct {
 	{"ScrapeOpenMetrics10k", "1 2", "victoria", 0.5},
 	{"ScrapeGzip10k", "1 2", "client_golang", 0.15},
 	{"ScrapeHistograms1k", "1 2", "client_golang", 0.2},
+	{"ScrapeExponential1k", "1", "client_golang", 0.6},
 	{"ScrapePlain10k", "1 2", "otel", 0.35},
 	{"PushGRPC", "1 2", "stock", 0.8},
 	{"PushHTTP", "1 2", "stock", 0.8},

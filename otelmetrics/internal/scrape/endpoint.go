@@ -60,7 +60,7 @@ func New(ctx context.Context, settings Settings) (_ *Endpoint, err error) {
 	if s.exposer, err = exposition.NewExposer(settings.Config); err != nil {
 		return nil, err
 	}
-	s.served, s.pushed = newGatherers(settings)
+	s.served, s.pushed = newGatherers(settings, s.exposer)
 	s.handler = clients.Limit(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.exposer.Serve(w, r, s.served.start(context.WithoutCancel(r.Context())))
 	}))

@@ -10,14 +10,13 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	dto "github.com/prometheus/client_model/go"
-	"github.com/prometheus/common/model"
 	prombridge "go.opentelemetry.io/contrib/bridges/prometheus"
 	"go.opentelemetry.io/otel/sdk/instrumentation"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/weir/weir/internal/attrs"
 	"github.com/weir/weir/otelmetrics/internal/guard"
+	"github.com/weir/weir/otelmetrics/internal/scrape/exposition"
 )
 
 // bridgeScope is the scope of all that contrib's Prometheus bridge produces.
@@ -30,12 +29,12 @@ type gatherers struct {
 }
 
 // newGatherers returns those of the options, and for scrapes also the user's registry.
-func newGatherers(settings Settings) (served, pushed gatherers) {
+func newGatherers(settings Settings, exposer *exposition.Exposer) (served, pushed gatherers) {
 	served.guard = settings.Guard
 	var added []prometheus.Gatherer
 	add := func(g prometheus.Gatherer) {
 		if !reflect.ValueOf(g).Comparable() || !slices.Contains(added, g) {
-			added, served.tasks = append(added, g), append(served.tasks, gatherTask(g, settings.Gathered))
+			added, served.tasks = append(added, g), append(served.tasks, gatherTask(g, exposer, settings.Gathered))
 		}
 	}
 	for _, g := range settings.Gatherers {
@@ -48,24 +47,20 @@ func newGatherers(settings Settings) (served, pushed gatherers) {
 	return served, pushed
 }
 
-func gatherTask(g prometheus.Gatherer, gathered func(family string)) *guard.Task[[]*dto.MetricFamily] {
+func gatherTask(g prometheus.Gatherer, exposer *exposition.Exposer, gathered func(family string)) *guard.Task[[]*dto.MetricFamily] {
 	return &guard.Task[[]*dto.MetricFamily]{
 		Name: fmt.Sprintf("gatherer %T", g),
 		Work: func(_ context.Context, result *[]*dto.MetricFamily) error {
 			families, err := g.Gather()
+			families = slices.DeleteFunc(exposer.Mend(families), func(family *dto.MetricFamily) bool { return family.GetHelp() == placeholderHelp })
 			if _, checked := g.(*prometheus.Registry); !checked {
 				var invalid error
 				families, invalid = mergeFamilies(families)
 				err = errors.Join(firstError(err), invalid)
 			}
-			// Either way the families are ours to change.
-			*result = slices.DeleteFunc(families, func(family *dto.MetricFamily) bool { return family.GetHelp() == placeholderHelp })
-			for _, family := range *result {
-				if gathered != nil {
+			if *result = families; gathered != nil {
+				for _, family := range families {
 					gathered(family.GetName())
-				}
-				if family.Help != nil {
-					family.Help = new(attrs.RepairText(*family.Help))
 				}
 			}
 			return firstError(err)
@@ -94,21 +89,15 @@ func (g gatherers) start(ctx context.Context) func() []*dto.MetricFamily {
 
 // mergeFamilies returns the series that can stand in one scrape, each once, and an error for the others.
 func mergeFamilies(families []*dto.MetricFamily) ([]*dto.MetricFamily, error) {
-	var named fixedGatherer
-	var unnamed error
 	units := map[string]*string{} // which Gatherers forgets
 	for _, family := range families {
-		if name := family.GetName(); model.UTF8Validation.IsValidMetricName(name) {
-			named, units[name] = append(named, family), cmp.Or(units[name], family.Unit)
-		} else {
-			unnamed = fmt.Errorf("%q is no metric name", name)
-		}
+		units[family.GetName()] = cmp.Or(units[family.GetName()], family.Unit)
 	}
-	merged, err := prometheus.Gatherers{named}.Gather()
+	merged, err := prometheus.Gatherers{fixedGatherer(families)}.Gather()
 	for _, family := range merged {
 		family.Unit = units[family.GetName()]
 	}
-	return merged, errors.Join(firstError(err), unnamed)
+	return merged, firstError(err)
 }
 
 type fixedGatherer []*dto.MetricFamily
@@ -139,7 +128,7 @@ func (s *Endpoint) StartProducing(ctx context.Context) func(products [][]metricd
 			}
 			produced, err := bridge(ctx, family)
 			if err != nil {
-				g.guard.Log.Report("bridge "+family.GetName(), fmt.Errorf("otelmetrics: gathered metric %q is scraped but not pushed: %w", family.GetName(), err))
+				g.guard.Log.Report("bridge "+family.GetName(), fmt.Errorf("otelmetrics: series of gathered metric %q are scraped but not pushed: %w", family.GetName(), err))
 			}
 			for _, scope := range produced {
 				metrics = append(metrics, scope.Metrics...)
@@ -165,33 +154,40 @@ func bridgedNames(products [][]metricdata.ScopeMetrics) map[string]bool {
 	return names
 }
 
-// bridge converts one family at a time, so that a bad one costs no other.
-func bridge(ctx context.Context, family *dto.MetricFamily) (_ []metricdata.ScopeMetrics, err error) {
-	if family.GetType() == dto.MetricType_GAUGE_HISTOGRAM ||
-		slices.ContainsFunc(family.GetMetric(), func(m *dto.Metric) bool { return m.GetHistogram().GetSampleCountFloat() != 0 }) {
-		return nil, errors.New("OTLP has no gauge histograms, and none with fractional counts")
-	}
-	defer func() {
-		if cause := recover(); cause != nil { // the bridge trusts that spans and buckets agree
-			err = fmt.Errorf("it is malformed: %v", cause)
-		}
-	}()
-	return prombridge.NewMetricProducer(prombridge.WithGatherer(splitByBuckets(family))).Produce(ctx)
-}
+// maxPushedBuckets bounds the range of a native histogram, since OTLP has a count for each empty bucket too.
+// All of float64 is 16,800 buckets at client_golang's usual factor of 1.1.
+const maxPushedBuckets = 1 << 15
 
-// splitByBuckets parts a family's native histograms from its other series, since the bridge converts
-// a whole family as it does the first. One of the two parts is usually empty, and the bridge skips that.
-func splitByBuckets(family *dto.MetricFamily) fixedGatherer {
+// bridge converts the series of a mended family that OTLP can hold, and returns an error for the others.
+func bridge(ctx context.Context, family *dto.MetricFamily) ([]metricdata.ScopeMetrics, error) {
+	// The bridge converts a whole family as it does the first series. It skips a family that has none.
 	native := &dto.MetricFamily{Name: family.Name, Help: family.Help, Type: family.Type, Unit: family.Unit}
 	others := proto.CloneOf(native)
+	var refused error
 	for _, m := range family.GetMetric() {
-		if h := m.GetHistogram(); h != nil && h.Schema != nil {
+		switch h := m.GetHistogram(); {
+		case family.GetType() == dto.MetricType_GAUGE_HISTOGRAM || exposition.HasFloatCounts(h):
+			refused = errors.New("OTLP has no gauge histograms, and none with fractional counts")
+		case max(width(h.GetPositiveSpan()), width(h.GetNegativeSpan())) > maxPushedBuckets:
+			refused = fmt.Errorf("their native buckets range over more than %d", maxPushedBuckets)
+		case exposition.IsNative(h):
 			native.Metric = append(native.Metric, m)
-		} else {
+		default:
 			others.Metric = append(others.Metric, m)
 		}
 	}
-	return fixedGatherer{native, others}
+	produced, err := prombridge.NewMetricProducer(prombridge.WithGatherer(fixedGatherer{native, others})).Produce(ctx)
+	return produced, errors.Join(refused, err)
+}
+
+// width returns the number of buckets from the first of the spans to the last.
+func width(spans []*dto.BucketSpan) (buckets int64) {
+	for i, span := range spans {
+		if buckets += int64(span.GetLength()); i > 0 {
+			buckets += int64(span.GetOffset())
+		}
+	}
+	return buckets
 }
 
 // WithoutBridged leaves out what a producer took from a client_golang registry, as

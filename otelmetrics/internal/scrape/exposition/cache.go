@@ -39,6 +39,7 @@ var familyTypes = map[Kind]dto.MetricType{
 
 // snapshot copies the values of metrics, and forgets whatever is not among them.
 func (c *cache) snapshot(metrics []Metric, problems *problems) []*familyValues {
+	c.namer.found = problems
 	for i := range metrics {
 		if err := c.admit(&metrics[i]); err != nil {
 			problems.add("name", metrics[i].Name, "metric %q is left out: %w", metrics[i].Name, err)
@@ -56,7 +57,7 @@ func (c *cache) snapshot(metrics []Metric, problems *problems) []*familyValues {
 			values = append(values, v)
 		}
 		for _, m := range f.members {
-			m.help, m.points = "", nil
+			m.help, m.handle, m.points = "", false, nil
 		}
 		clear(f.members)
 		f.members = f.members[:0]
@@ -96,7 +97,7 @@ func (c *cache) admit(metric *Metric) error {
 		}
 		c.members[key] = m
 	}
-	m.help, m.points = metric.Description, metric.Points
+	m.help, m.handle, m.points = metric.Description, metric.Handle, metric.Points
 	m.family.members = append(m.family.members, m)
 	return nil
 }
@@ -125,7 +126,7 @@ func (c *cache) newMember(key memberKey, metric *Metric) (*member, error) {
 	}
 	return &member{
 		memberKey: key, family: c.families[id], namer: &c.namer,
-		fixed: addLabels(slices.Clone(scope), resource, metric.Kind), scope: labelText(appendLabels(nil, scope...)),
+		fixed: c.namer.addLabels(slices.Clone(scope), resource, id.typ), scope: labelText(appendLabels(nil, scope...)),
 	}, nil
 }
 

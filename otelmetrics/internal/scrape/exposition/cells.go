@@ -18,7 +18,7 @@ func FromCells(handles []cells.Metric) []Metric {
 	metrics := make([]Metric, len(handles))
 	for i := range handles {
 		m := &handles[i]
-		metrics[i] = Metric{instrumentation.Scope{Name: m.Scope}, m.Name, m.Unit, m.Description, handleKinds[m.Kind], (*cellPoints)(m)}
+		metrics[i] = Metric{instrumentation.Scope{Name: m.Scope}, m.Name, m.Unit, m.Description, handleKinds[m.Kind], (*cellPoints)(m), true}
 	}
 	return metrics
 }

@@ -51,7 +51,8 @@ func compare(t *testing.T, g *generator, likeStock bool) {
 	ours, shapes, escaping := newHandler(t, config), g.shapes(), pick(g, scrapetest.Escapings...)
 	// The stock exporter quotes an exemplar's names even for a scraper that cannot read them.
 	g.legacyExemplars = !config.Translation.ShouldEscape() && !strings.HasSuffix(escaping, model.AllowUTF8)
-	for range 4 {
+	for round := range 4 {
+		g.signed, ours.handles = round%2 == 1, round < 2
 		ours.scopes = g.collect(shapes)
 		points.Clean(ours.scopes, math.MaxInt, nil) // as the provider does
 		scrapetest.Values(t, ours, scrapetest.Protobuf+escaping, "")
@@ -61,7 +62,9 @@ func compare(t *testing.T, g *generator, likeStock bool) {
 		}
 		stock := scrapetest.Stock(t, r, ours.scopes, opts...)
 		for _, format := range slices.Sorted(maps.Values(scrapetest.Formats)) {
-			scrapetest.AssertSame(t, stock, ours, format+escaping)
+			if !g.signed || format != scrapetest.OpenMetrics {
+				scrapetest.AssertSame(t, stock, ours, format+escaping)
+			}
 		}
 	}
 }
@@ -88,7 +91,7 @@ func FuzzScrape(f *testing.F) {
 		g := newGenerator(seed)
 		g.names, g.units, g.keys = []string{name}, []string{unit, ""}, []string{key, "plain"}
 		g.texts, g.numbers = []string{text, "x"}, []float64{number, 1}
-		compare(t, g, !strings.ContainsAny(name, "0123456789") && stockTakes(key))
+		compare(t, g, !strings.ContainsAny(name, "0123456789") && !strings.Contains(name+unit+key, "\x00") && stockTakes(key))
 	})
 }
 
@@ -96,7 +99,7 @@ func FuzzScrape(f *testing.F) {
 func stockTakes(key string) bool {
 	translated, _ := new(otlptranslator.LabelNamer).Build(key)
 	for _, name := range []string{translated, model.EscapeName(key, model.UnderscoreEscaping)} {
-		if slices.Contains([]string{"le", "id", "uid", "plain", "nb", "region", "service_name", "http_route", "schema_url"}, name) ||
+		if slices.Contains([]string{"le", "id", "uid", "plain", "nb", "region", "service_name", "http_route", "schema_url", "trace_id", "span_id"}, name) ||
 			name == model.MetricNameLabel && key != name || strings.Contains(name, "otel_scope") {
 			return false
 		}

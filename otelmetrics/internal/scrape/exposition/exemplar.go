@@ -1,44 +1,39 @@
 package exposition
 
 import (
+	"cmp"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/common/model"
 	"github.com/prometheus/otlptranslator"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 )
 
+// exemplar is fit for every format.
 type exemplar struct {
 	labels []byte // as in labelText
 	value  float64
-	time   time.Time
+	time   time.Time // zero if a gatherer gave none
 }
 
-// exemplars translates the exemplars of a point, which are valid until the next call.
-func (w *textWriter) exemplars(from []metricdata.Exemplar[float64]) []exemplar {
-	w.translated = slices.Grow(w.translated[:0], len(from))[:len(from)]
-	for i := range from {
-		labels, _ := w.namer.appendExemplarLabels(w.translated[i].labels[:0], &from[i]) // a snapshot has none that fail
-		w.translated[i] = exemplar{labels, from[i].Value, from[i].Time}
-	}
-	return w.translated
-}
-
-func (n *namer) appendExemplarLabels(b []byte, e *metricdata.Exemplar[float64]) ([]byte, error) {
+// appendExemplarLabels names the attributes of an exemplar of a metric as those of a series are named, and adds its IDs.
+func (n *namer) appendExemplarLabels(b []byte, metric string, e *metricdata.Exemplar[float64]) ([]byte, error) {
 	var labels []label
+	var reserved error // counts only if the labels fit, as in exporters/prometheus
 	drop := func(name string) { labels = slices.DeleteFunc(labels, func(l label) bool { return l.name == name }) }
 	for _, kv := range e.FilteredAttributes {
-		name, err := n.labels.Build(string(kv.Key))
-		if err != nil {
-			return nil, err
+		name, err := n.labelName("", kv.Key)
+		if strings.Trim(name, "_") == "" {
+			return nil, fmt.Errorf("attribute %q gives no label name", kv.Key)
 		}
 		drop(name)
-		labels = append(labels, label{name, kv.Value.String()})
+		labels, reserved = append(labels, label{name, n.withoutNUL(kv.Value.String(), "an exemplar of metric", metric)}), cmp.Or(reserved, err)
 	}
 	room := prometheus.ExemplarMaxRunes
 	for _, id := range [...]struct {
@@ -51,17 +46,22 @@ func (n *namer) appendExemplarLabels(b []byte, e *metricdata.Exemplar[float64]) 
 			room -= len(id.name) + hex.EncodedLen(len(id.bytes))
 		}
 	}
-	switch {
-	case room < 0:
-		return nil, errors.New("an ID is too long")
-	case runes(labels) > room:
-		return b, nil // the IDs matter most
-	case slices.ContainsFunc(labels, func(l label) bool { return isReserved(l.name) }):
-		return nil, errors.New("an attribute gives a label name that is reserved")
-	case n.escaping != model.NoEscaping && slices.ContainsFunc(labels, label.needsQuotes):
-		return b, nil // a quoted name would fail the whole scrape of a client that takes no UTF-8 names
+	if runes(labels) <= room {
+		return appendLabels(b, labels...), reserved
 	}
+	labels = slices.DeleteFunc(labels, func(l label) bool {
+		return l.name != otlptranslator.ExemplarTraceIDKey && l.name != otlptranslator.ExemplarSpanIDKey
+	})
+	if runes(labels) > room {
+		return nil, errors.New("an ID is too long")
+	}
+	n.found.add("long exemplar", metric, "an exemplar of metric %q has more than %d characters, so it keeps only its trace and span IDs",
+		metric, prometheus.ExemplarMaxRunes)
 	return appendLabels(b, labels...), nil
+}
+
+func (p *problems) addExemplar(metric string, err error) {
+	p.add("exemplar", metric, "exemplars of metric %q are left out: %w", metric, err)
 }
 
 func runes(labels []label) (n int) {
@@ -80,13 +80,4 @@ func lastInBucket(exemplars []exemplar, bounds []float64, bucket int) *exemplar 
 		}
 	}
 	return nil
-}
-
-func (w *textWriter) appendExemplar(b []byte, e *exemplar) []byte {
-	if e == nil || len(e.labels) == 0 {
-		return b
-	}
-	b = closeLabels(append(append(b, " # {"...), e.labels...))
-	b = append(w.appendFloat(b, e.value), ' ')
-	return w.appendFloat(b, float64(e.time.UnixNano())/1e9)
 }

@@ -43,7 +43,7 @@ type Exposer struct {
 
 // NewExposer reports the attributes of the resource that give no label, and leaves them out.
 func NewExposer(config Config) (*Exposer, error) {
-	converter, err := newConverter(config.Translation)
+	converter, err := newConverter()
 	if err != nil {
 		return nil, err
 	}
@@ -60,9 +60,11 @@ func NewExposer(config Config) (*Exposer, error) {
 		e.queues[escaping] = q
 	}
 	var found problems
+	strictest := e.queues[model.UnderscoreEscaping].namer
+	strictest.found = new(problems) // a scrape reports what it renames
 	for _, set := range []*attribute.Set{&e.config.Resource, &e.config.ResourceLabels} {
 		*set, _ = set.Filter(func(kv attribute.KeyValue) bool {
-			_, err := e.queues[model.UnderscoreEscaping].namer.labelName("", kv.Key)
+			_, err := strictest.labelName("", kv.Key)
 			if err != nil {
 				found.add("resource", string(kv.Key), "resource attribute %q is left out: %w", kv.Key, err)
 			}
@@ -84,7 +86,7 @@ func (e *Exposer) newQueue(escaping model.EscapingScheme) *queue {
 	}}
 }
 
-// Snapshot collects. gathered returns the families to serve beside the provider's.
+// Snapshot collects. gathered returns the mended families to serve beside the provider's.
 // It is called after the callbacks have run, and before anything is read.
 func (e *Exposer) Snapshot(escaping model.EscapingScheme, gathered func() []*dto.MetricFamily) *Snapshot {
 	var found problems
@@ -92,7 +94,7 @@ func (e *Exposer) Snapshot(escaping model.EscapingScheme, gathered func() []*dto
 	q, ticket := e.queues[escaping], e.tickets.Add(1)
 	read, families := e.config.Collect(), gathered()
 	own := q.serve(pending{ticket, read}, &found)
-	snapshot := &Snapshot{namer: &q.namer, exposer: e}
+	snapshot := &Snapshot{exposer: e}
 	snapshot.combine(families, own, escaping, &found)
 	return snapshot
 }
@@ -107,6 +109,10 @@ func (p *problems) add(kind, name, format string, args ...any) {
 	if key := kind + " " + name; (*p)[key] == nil {
 		(*p)[key] = fmt.Errorf(format, args...)
 	}
+}
+
+func (p *problems) addSeries(metric string, err error) {
+	p.add("label", metric, "series of metric %q are left out: %w", metric, err)
 }
 
 func (e *Exposer) report(found problems) {

@@ -56,13 +56,15 @@ func TestSeriesAreSortedAndSpelledAsPromhttpDoes(t *testing.T) {
 func TestAFamilyOfSeveralMegabytesIsOneProtobufMessage(t *testing.T) {
 	const series = 3000
 	h := newHandler(t, bare, counters("large", series, strings.Repeat("x", 1000)), counters("small", 1, ""))
-	families := scrapetest.Families(t, h, scrapetest.Protobuf)
-	if len(families) != 2 || len(families[0].GetMetric()) != series {
-		t.Fatalf("got %d families", len(families))
-	}
-	for _, m := range families[0].GetMetric() {
-		if id := strings.TrimRight(m.GetLabel()[0].GetValue(), "x"); id != strconv.Itoa(int(m.GetCounter().GetValue())) {
-			t.Fatalf("series %s is %v", id, m.GetCounter())
+	for _, h.handles = range []bool{false, true} {
+		families := scrapetest.Families(t, h, scrapetest.Protobuf)
+		if len(families) != 2 || len(families[0].GetMetric()) != series {
+			t.Fatalf("got %d families", len(families))
+		}
+		for _, m := range families[0].GetMetric() {
+			if id := strings.TrimRight(m.GetLabel()[0].GetValue(), "x"); id != strconv.Itoa(int(m.GetCounter().GetValue())) {
+				t.Fatalf("series %s is %v", id, m.GetCounter())
+			}
 		}
 	}
 }
@@ -82,6 +84,9 @@ func TestBucketsThatPrometheusWouldRefuseLeaveTheCountAndTheSum(t *testing.T) {
 		{classic([]float64{1, 1}, 1, 1, 1), "do not rise"},
 		{classic([]float64{math.NaN()}, 1, 2), "do not rise"},
 		{classic([]float64{math.Inf(1)}, 3, 0), ""},
+		{metricdata.ExponentialHistogram[float64]{DataPoints: []metricdata.ExponentialHistogramDataPoint[float64]{{
+			Count: 3, Sum: 7, PositiveBucket: metricdata.ExponentialBucket{Offset: math.MaxInt32, Counts: []uint64{3}},
+		}}}, "numbers that do not exist"},
 		{exponential(-5, 3), "below -4"},
 		{exponential(0, 2), "do not add up"},
 	} {
@@ -121,8 +126,8 @@ func TestAnExemplarHasNoQuotedNameForAScraperThatCannotReadOne(t *testing.T) {
 		IsMonotonic: true, DataPoints: []metricdata.DataPoint[int64]{{Value: 5, Exemplars: []metricdata.Exemplar[int64]{exemplar}}},
 	}))
 	for escaping, want := range map[string]string{
-		"":                       `orders 5.0 # {span_id="07"} 1.0`,
-		"; escaping=dots":        `orders 5.0 # {span_id="07"} 1.0`,
+		"":                       `orders 5.0 # {span_id="07",user_id="1"} 1.0`,
+		"; escaping=dots":        `orders 5.0 # {span_id="07",user_dot_id="1"} 1.0`,
 		"; escaping=allow-utf-8": `orders 5.0 # {span_id="07","user.id"="1"} 1.0`,
 	} {
 		if body := scrapetest.Get(t, h, scrapetest.OpenMetrics+escaping).Body.String(); !strings.Contains(body, want) {

@@ -42,6 +42,7 @@ type member struct {
 
 	// These are of the current collection, and zero between collections.
 	help   string
+	handle bool
 	points Points
 }
 
@@ -98,7 +99,10 @@ func (m *member) render(set *attribute.Set) (seriesLabels, error) {
 	if err != nil {
 		return seriesLabels{}, err
 	}
-	labels := addLabels(append(allRoom[:0], m.fixed...), own, m.kind)
+	labels := m.namer.addLabels(append(allRoom[:0], m.fixed...), own, m.family.typ)
+	if err := m.family.checkLabels(labels); err != nil {
+		return seriesLabels{}, err
+	}
 	at, _ := slices.BinarySearchFunc(labels, scopePrefix, func(l label, name string) int { return strings.Compare(l.name, name) })
 	b := appendLabels(textRoom[:0], labels[:at]...)
 	scopeAt := len(b)

@@ -21,6 +21,8 @@ type generator struct {
 	numbers                   []float64
 	// legacyExemplars limits the keys of exemplars to those that need no quotes.
 	legacyExemplars bool
+	// signed allows the sums and bounds with which OpenMetrics has no _sum. The stock exporter writes one anyway.
+	signed bool
 }
 
 func newGenerator(seed uint64) *generator {
@@ -149,7 +151,8 @@ func data[N int64 | float64](g *generator, m shape, number func() N) metricdata.
 		for range pick(g, 0, 1, 4) {
 			e := metricdata.Exemplar[N]{Value: number(), Time: g.time(), FilteredAttributes: pick(g, nil, nil, g.attributes(2), []attribute.KeyValue{attribute.String("trace_id", "own")})}
 			e.FilteredAttributes = slices.DeleteFunc(e.FilteredAttributes, func(kv attribute.KeyValue) bool {
-				return g.legacyExemplars && !model.LegacyValidation.IsValidLabelName(string(kv.Key))
+				return g.legacyExemplars && !model.LegacyValidation.IsValidLabelName(string(kv.Key)) ||
+					strings.Contains(kv.Value.AsString(), "\x00") // the stock exporter keeps it, and fails the scrape
 			})
 			if g.IntN(4) > 0 {
 				e.TraceID, e.SpanID = slices.Repeat([]byte{pick[byte](g, 1, 0xab)}, 16), slices.Repeat([]byte{2}, 8)
@@ -160,14 +163,18 @@ func data[N int64 | float64](g *generator, m shape, number func() N) metricdata.
 		}
 		numbers = append(numbers, metricdata.DataPoint[N]{Attributes: set, StartTime: start, Value: value, Exemplars: exemplars})
 
+		if !g.signed && (value < 0 || math.IsNaN(float64(value))) {
+			value = 1
+		}
 		h := metricdata.HistogramDataPoint[N]{Attributes: set, StartTime: start, Sum: value, Exemplars: exemplars}
 		h.Bounds = pick(g, nil, []float64{1}, []float64{-1, 0, 0.005, 1, 7.5, 1e6}, []float64{math.Inf(-1), 1e-5, 1e21})
+		h.Bounds = slices.DeleteFunc(h.Bounds, func(bound float64) bool { return bound < 0 && !g.signed })
 		h.BucketCounts = g.counts(len(h.Bounds)+1, &h.Count)
 		histograms = append(histograms, h)
 
 		e := metricdata.ExponentialHistogramDataPoint[N]{Attributes: set, StartTime: start, Sum: value, Exemplars: exemplars, Scale: g.Int32N(25) - 4}
 		e.ZeroCount, e.ZeroThreshold = g.counts(1, &e.Count)[0], pick(g, 0, 1e-9)
-		e.PositiveBucket = metricdata.ExponentialBucket{Offset: g.Int32N(200) - 100, Counts: g.counts(g.IntN(6), &e.Count)}
+		e.PositiveBucket = metricdata.ExponentialBucket{Offset: g.Int32N(200) - 100, Counts: g.counts(pick(g, 0, 1, 2, 5, 160), &e.Count)}
 		e.NegativeBucket = metricdata.ExponentialBucket{Offset: g.Int32N(200) - 100, Counts: g.counts(g.IntN(3), &e.Count)}
 		exponentials = append(exponentials, e)
 	}

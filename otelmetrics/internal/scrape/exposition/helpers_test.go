@@ -28,9 +28,10 @@ func TestMain(m *testing.M) {
 
 // handler serves whatever scopes and gathered hold at the time.
 type handler struct {
-	exposer  *exposition.Exposer
-	scopes   []metricdata.ScopeMetrics
-	gathered []*dto.MetricFamily
+	exposer *exposition.Exposer
+	scopes  []metricdata.ScopeMetrics
+	// handles makes the metrics pass for those of handles.
+	handles bool
 }
 
 func newHandler(t testing.TB, config exposition.Config, scopes ...metricdata.ScopeMetrics) *handler {
@@ -39,7 +40,13 @@ func newHandler(t testing.TB, config exposition.Config, scopes ...metricdata.Sco
 	config.Translation = cmp.Or(config.Translation, otlptranslator.UnderscoreEscapingWithSuffixes)
 	if config.Collect == nil {
 		config.Collect = func() exposition.Reader {
-			return func(use func([]exposition.Metric)) { use(exposition.FromSDK(h.scopes)) }
+			return func(use func([]exposition.Metric)) {
+				metrics := exposition.FromSDK(h.scopes)
+				for i := range metrics {
+					metrics[i].Handle = h.handles
+				}
+				use(metrics)
+			}
 		}
 	}
 	var err error
@@ -50,5 +57,5 @@ func newHandler(t testing.TB, config exposition.Config, scopes ...metricdata.Sco
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	h.exposer.Serve(w, r, func() []*dto.MetricFamily { return h.gathered })
+	h.exposer.Serve(w, r, func() []*dto.MetricFamily { return nil })
 }

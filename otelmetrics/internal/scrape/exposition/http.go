@@ -28,7 +28,8 @@ func (e *Exposer) Serve(w http.ResponseWriter, r *http.Request, gathered func() 
 	w.Header().Add("Vary", "Accept-Encoding")
 	w.Header().Set("Content-Type", string(format))
 	var body io.Writer = w
-	if encoding := negotiateEncoding(r.Header); compressors[encoding] != nil {
+	// Middleware that has named an encoding compresses by itself.
+	if encoding := negotiateEncoding(r.Header); compressors[encoding] != nil && w.Header().Get("Content-Encoding") == "" {
 		w.Header().Set("Content-Encoding", encoding)
 		c := compressors[encoding].Get().(compressor)
 		c.Reset(w)

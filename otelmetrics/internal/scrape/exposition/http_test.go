@@ -45,6 +45,16 @@ func TestTheAnswerIsCompressedAsTheClientPrefers(t *testing.T) {
 	}
 }
 
+func TestAnAnswerThatMiddlewareCompressesIsNotCompressedTwice(t *testing.T) {
+	h := newHandler(t, bare, counters("orders", 1, ""))
+	w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
+	r.Header.Set("Accept-Encoding", "zstd,gzip")
+	w.Header().Set("Content-Encoding", "gzip")
+	if h.ServeHTTP(w, r); w.Header().Get("Content-Encoding") != "gzip" || !strings.HasPrefix(w.Body.String(), "# HELP orders_total") {
+		t.Errorf("the middleware is given %q, with %v", w.Body, w.Header())
+	}
+}
+
 func TestProtobufCanBeAskedForAsText(t *testing.T) {
 	h := newHandler(t, bare, counters("orders", 1, ""))
 	for _, encoding := range []string{"text", "compact-text"} {

@@ -20,24 +20,6 @@ func hasLabel(labels []label, name string) bool {
 	return slices.ContainsFunc(labels, func(l label) bool { return l.name == name })
 }
 
-// addLabels appends own to fixed, and sorts them. A name that stands twice would make the
-// whole scrape unreadable, so one of own that is taken gains the prefix that Prometheus
-// gives such labels. The buckets of a histogram take "le".
-func addLabels(fixed, own []label, kind Kind) []label {
-	taken := func(name string) bool { return hasLabel(fixed, name) || kind == Histogram && name == model.BucketLabel }
-	all := append(fixed, own...) //nolint:gocritic // fixed is still needed at its old length.
-	for i := len(fixed); i < len(all); i++ {
-		if name := all[i].name; taken(name) {
-			for hasLabel(all, name) {
-				name = model.ExportedLabelPrefix + name
-			}
-			all[i].name = name
-		}
-	}
-	sortLabels(all)
-	return all
-}
-
 // labelText is labels as the text formats have them, each followed by a comma: a="1",b="2",
 type labelText string
 

@@ -23,6 +23,8 @@ type Metric struct {
 	Name, Unit, Description string
 	Kind                    Kind
 	Points                  Points
+	// Handle says that the metric is a handle's, and not the SDK's or a producer's.
+	Handle bool
 }
 
 // Points reads a metric's data points from wherever they are kept. It is

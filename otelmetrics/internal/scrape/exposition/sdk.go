@@ -16,7 +16,7 @@ func FromSDK(scopes []metricdata.ScopeMetrics) []Metric {
 			if points == nil {
 				kind, points = pointsOf[float64](m.Data)
 			}
-			metrics = append(metrics, Metric{scope.Scope, m.Name, m.Unit, m.Description, kind, points})
+			metrics = append(metrics, Metric{scope.Scope, m.Name, m.Unit, m.Description, kind, points, false})
 		}
 	}
 	return metrics

@@ -11,7 +11,6 @@ import (
 // Snapshot is the content of one scrape, in which nothing clashes. It can be written in any format.
 type Snapshot struct {
 	exposer *Exposer
-	namer   *namer
 	entries []entry // sorted by name
 }
 
@@ -20,6 +19,8 @@ type entry struct {
 	familyKey
 	own      *familyValues
 	gathered *dto.MetricFamily
+	// baseTaken is set for a counter whose name without _total, which OpenMetrics would declare, is another family's.
+	baseTaken bool
 }
 
 // precedence is the order in which types win a name.
@@ -33,65 +34,60 @@ var suffixes = map[dto.MetricType][]string{
 }
 
 // combine lists the families whose names are free. Gathered ones come first, as they are to be served as they are.
+// A family of the same name and type as a gathered one adds its other series to that.
 func (s *Snapshot) combine(gathered []*dto.MetricFamily, own []*familyValues, escaping model.EscapingScheme, found *problems) {
 	s.entries = make([]entry, 0, len(gathered)+len(own))
-	owners := make(map[string]int, cap(s.entries))
+	owners, series := make(map[string]int, cap(s.entries)), make(map[string]seriesSet, len(gathered))
 	claim := func(e entry, origin string) {
 		names := append(make([]string, 0, 4), e.name)
 		for _, suffix := range suffixes[e.typ] {
 			names = append(names, e.name+suffix)
 		}
 		for _, name := range names {
-			if i, taken := owners[name]; taken {
-				if owner := &s.entries[i]; owner.familyKey == e.familyKey && owner.gathered != nil && e.own != nil {
-					owner.gathered = s.join(owner.gathered, e.own, found)
-				} else {
-					found.add("clash", origin, "metric %q is left out, because the name %s is taken by the %s %s",
-						origin, name, strings.ToLower(owner.typ.String()), owner.name)
-				}
-				return
+			i, taken := owners[name]
+			if !taken {
+				continue
 			}
+			if owner := &s.entries[i]; owner.familyKey == e.familyKey && owner.gathered != nil {
+				owner.gathered.Metric = append(owner.gathered.Metric, series[e.name].distinct(origin, e.name, s.messageOf(&e).Metric, found)...)
+			} else {
+				found.add("clash", origin, "metric %q is left out, because the name %s is taken by the %s %s",
+					origin, name, strings.ToLower(owner.typ.String()), owner.name)
+			}
+			return
 		}
 		for _, name := range names {
 			owners[name] = len(s.entries)
 		}
-		s.entries = append(s.entries, e)
+		if s.entries = append(s.entries, e); e.gathered != nil {
+			series[e.name] = make(seriesSet, len(e.gathered.Metric))
+			e.gathered.Metric = series[e.name].distinct(origin, e.name, e.gathered.Metric, found)
+		}
 	}
-	for _, family := range gathered {
-		family = model.EscapeMetricFamily(family, escaping)
-		claim(entry{familyKey: familyKey{family.GetName(), family.GetType()}, gathered: family}, family.GetName())
+	namer := gatheredNamer(escaping, found)
+	for _, given := range gathered {
+		if family := namer.family(given); len(family.Metric) > 0 {
+			claim(entry{familyKey: familyKey{family.GetName(), family.GetType()}, gathered: family}, given.GetName())
+		}
 	}
 	for _, v := range own {
 		claim(entry{familyKey: v.familyKey, own: v}, v.origin)
+	}
+	for i := range s.entries {
+		if base, cut := s.entries[i].openMetricsName(); cut {
+			_, s.entries[i].baseTaken = owners[base]
+		}
 	}
 	if len(gathered) > 0 {
 		slices.SortFunc(s.entries, func(a, b entry) int { return strings.Compare(a.name, b.name) })
 	}
 }
 
-// join returns a gathered family with the provider's series of the same name and type, but for those that it has already.
-func (s *Snapshot) join(gathered *dto.MetricFamily, own *familyValues, found *problems) *dto.MetricFamily {
-	identity := func(m *dto.Metric) string {
-		var labels []label
-		for _, pair := range m.GetLabel() {
-			labels = append(labels, label{pair.GetName(), pair.GetValue()})
-		}
-		return string(labelText(appendLabels(nil, labels...)).withoutEmpty())
+func (s *Snapshot) messageOf(e *entry) *dto.MetricFamily {
+	if e.gathered != nil {
+		return e.gathered
 	}
-	taken := map[string]bool{}
-	for _, m := range gathered.GetMetric() {
-		taken[identity(m)] = true
-	}
-	joined := &dto.MetricFamily{Name: gathered.Name, Help: gathered.Help, Type: gathered.Type, Unit: gathered.Unit, Metric: slices.Clone(gathered.Metric)}
-	for _, m := range s.exposer.converter.family(own).GetMetric() {
-		if labels := identity(m); taken[labels] {
-			found.add("gathered", own.origin, "a series of metric %q is left out, because a gatherer has %s{%s} too",
-				own.origin, own.name, strings.TrimSuffix(labels, ","))
-		} else {
-			joined.Metric = append(joined.Metric, m)
-		}
-	}
-	return joined
+	return s.exposer.converter.family(e.own)
 }
 
 // keep drops all families but those named.
@@ -105,10 +101,17 @@ func (s *Snapshot) keep(names []string, escaping model.EscapingScheme) {
 
 // Families collects, and returns the provider's metrics as a prometheus.Gatherer would.
 func (e *Exposer) Families() []*dto.MetricFamily {
+	var found problems
+	defer func() { e.report(found) }()
+	namer := gatheredNamer(model.NoEscaping, &found)
+	namer.withoutColons = true // promhttp would not quote such a label name, and so fail its page
 	entries := e.Snapshot(model.NoEscaping, func() []*dto.MetricFamily { return nil }).entries
 	families := make([]*dto.MetricFamily, len(entries))
 	for i, entry := range entries {
-		families[i] = e.converter.family(entry.own)
+		if families[i] = e.converter.family(entry.own); !e.config.Translation.ShouldEscape() {
+			families[i] = namer.family(families[i])
+			families[i].Metric = seriesSet{}.distinct(entry.own.origin, entry.name, families[i].Metric, &found)
+		}
 	}
 	return families
 }

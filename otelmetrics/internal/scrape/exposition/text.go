@@ -13,17 +13,17 @@ import (
 // textWriter writes Prometheus text or OpenMetrics 1.0, and spells them as expfmt does.
 type textWriter struct {
 	*output
-	namer       *namer
 	openMetrics bool
+	found       *problems
 
-	translated []exemplar
-	labels     []byte // of the current histogram series
-	bounds     []float64
-	les        [][]byte // the end of each bucket's labels, for bounds and +Inf
+	labels []byte // of the current series
+	bounds []float64
+	les    [][]byte // the end of each bucket's labels, for bounds and +Inf
 }
 
-func (w *textWriter) family(v *familyValues) {
-	w.header(v)
+func (w *textWriter) family(e *entry) {
+	v := e.own
+	w.header(e, &v.help, nil)
 	if v.typ == dto.MetricType_HISTOGRAM {
 		w.histograms(v)
 		return
@@ -35,7 +35,7 @@ func (w *textWriter) family(v *familyValues) {
 	for slot, value := range v.values {
 		b = w.appendFloat(closeLabels(v.table.appendLabels(append(b, start...), slot)), value)
 		if withExemplars {
-			if exemplars := w.exemplars(v.exemplars[slot]); len(exemplars) > 0 {
+			if exemplars := v.exemplars[slot]; len(exemplars) > 0 {
 				b = w.appendExemplar(b, &exemplars[len(exemplars)-1])
 			}
 		}
@@ -51,30 +51,42 @@ func (w *textWriter) family(v *familyValues) {
 
 var (
 	helpEscaper = strings.NewReplacer(`\`, `\\`, "\n", `\n`)
-	typeNames   = map[dto.MetricType]string{dto.MetricType_COUNTER: "counter", dto.MetricType_GAUGE: "gauge", dto.MetricType_HISTOGRAM: "histogram"}
+	typeNames   = map[dto.MetricType]string{
+		dto.MetricType_COUNTER: "counter", dto.MetricType_GAUGE: "gauge", dto.MetricType_UNTYPED: "untyped",
+		dto.MetricType_SUMMARY: "summary", dto.MetricType_HISTOGRAM: "histogram", dto.MetricType_GAUGE_HISTOGRAM: "histogram",
+	}
 )
 
-func (w *textWriter) header(v *familyValues) {
-	name, typ, help := v.name, typeNames[v.typ], helpEscaper
+func (w *textWriter) header(e *entry, help, unit *string) {
+	name, typ, escape := e.name, typeNames[e.typ], helpEscaper
 	if w.openMetrics {
-		help = escaper
-		if v.typ == dto.MetricType_COUNTER {
-			// OpenMetrics names a counter without the suffix that its samples must have.
-			if base, ok := strings.CutSuffix(name, "_total"); ok && base != "" {
-				name = base
-			} else {
-				typ = "unknown"
-			}
+		escape = escaper
+		switch base, cut := e.openMetricsName(); {
+		case cut && !e.baseTaken:
+			name = base
+		case cut: // Its samples keep their name, and the other family keeps its type.
+			typ, unit = "unknown", nil
+		case e.typ == dto.MetricType_COUNTER || e.typ == dto.MetricType_UNTYPED:
+			typ = "unknown"
+		case e.typ == dto.MetricType_GAUGE_HISTOGRAM:
+			typ = "gaugehistogram"
 		}
 	}
-	for _, line := range [...][2]string{{"# HELP ", help.Replace(v.help)}, {"# TYPE ", typ}} {
-		if w.buf = append(w.buf, line[0]...); model.LegacyValidation.IsValidMetricName(name) {
-			w.buf = append(w.buf, name...)
-		} else {
-			w.buf = appendQuoted(w.buf, name)
-		}
-		w.buf = append(append(append(w.buf, ' '), line[1]...), '\n')
+	if help != nil {
+		w.comment("# HELP ", name, escape.Replace(*help))
 	}
+	if w.comment("# TYPE ", name, typ); w.openMetrics && unit != nil {
+		w.comment("# UNIT ", name, escape.Replace(*unit))
+	}
+}
+
+func (w *textWriter) comment(keyword, name, text string) {
+	if w.buf = append(w.buf, keyword...); model.LegacyValidation.IsValidMetricName(name) {
+		w.buf = append(w.buf, name...)
+	} else {
+		w.buf = appendQuoted(w.buf, name)
+	}
+	w.buf = append(append(append(w.buf, ' '), text...), '\n')
 }
 
 func (w *textWriter) histograms(v *familyValues) {
@@ -85,8 +97,8 @@ func (w *textWriter) histograms(v *familyValues) {
 		w.labels = v.table.appendLabels(append(w.labels[:0], bucketStart...), slot)
 		var exemplars []exemplar
 		// Exemplars of exponential buckets have no place in text.
-		if w.openMetrics && (h.exponential == nil || len(h.bounds) > 0) {
-			exemplars = w.exemplars(v.exemplarsOf(slot))
+		if w.openMetrics && h.isClassic() {
+			exemplars = v.exemplarsOf(slot)
 		}
 		b, cumulative := w.buf, uint64(0)
 		for i, le := range w.les {
@@ -101,9 +113,10 @@ func (w *textWriter) histograms(v *familyValues) {
 			}
 			b = append(b, '\n')
 		}
-		labels := w.labels[len(bucketStart):]
-		b = append(w.appendFloat(closeLabels(append(append(b, sumStart...), labels...)), v.values[slot]), '\n')
-		b = append(w.appendCount(closeLabels(append(append(b, countStart...), labels...)), h.count), '\n')
+		if labels := w.labels[len(bucketStart):]; w.takesSum(v.origin, h.bounds, v.values[slot]) {
+			b = append(w.appendFloat(closeLabels(append(append(b, sumStart...), labels...)), v.values[slot]), '\n')
+			b = append(w.appendCount(closeLabels(append(append(b, countStart...), labels...)), h.count), '\n')
+		}
 		if w.buf = b; !w.flush(flushSize) {
 			return
 		}
@@ -118,9 +131,36 @@ func (w *textWriter) setBounds(bounds []float64) {
 	text := make([]byte, 0, 16*(len(bounds)+1))
 	for _, bound := range append(slices.Clip(bounds), math.Inf(1)) {
 		start := len(text)
-		text = append(w.appendFloat(append(text, `le="`...), bound), `"} `...)
+		text = w.appendBound(text, model.BucketLabel, bound)
 		w.les = append(w.les, text[start:])
 	}
+}
+
+// takesSum reports whether the format allows a sum, and so a histogram's _count, which never stands alone.
+// To OpenMetrics a sum is a counter, so it must not be able to fall.
+func (w *textWriter) takesSum(metric string, bounds []float64, sum float64) bool {
+	if !w.openMetrics || sum >= 0 && (len(bounds) == 0 || bounds[0] >= 0) {
+		return true
+	}
+	w.found.add("sum", metric, "the _sum of metric %q, and with it a histogram's _count, is left out of OpenMetrics, "+
+		"which allows none that is negative, NaN or beside a negative bound; text and protobuf have them", metric)
+	return false
+}
+
+// appendBound appends the last label of a bucket or a quantile, up to the value.
+func (w *textWriter) appendBound(b []byte, name string, bound float64) []byte {
+	return append(w.appendFloat(append(append(b, name...), `="`...), bound), `"} `...)
+}
+
+func (w *textWriter) appendExemplar(b []byte, e *exemplar) []byte {
+	if e == nil || len(e.labels) == 0 {
+		return b
+	}
+	b = w.appendFloat(closeLabels(append(append(b, " # {"...), e.labels...)), e.value)
+	if e.time.IsZero() {
+		return b
+	}
+	return w.appendFloat(append(b, ' '), float64(e.time.UnixNano())/1e9)
 }
 
 // appendStart appends a sample's line up to its labels. A name that is not a legacy one stands among them.

@@ -18,12 +18,13 @@ type familyValues struct {
 	help  string
 	table *table
 	// origin is the name of its first metric, for messages.
-	origin string
+	origin      string
+	handlesOnly bool
 
 	values     []float64
-	starts     []int64                          // Unix nanoseconds, or 0; nil for gauges
-	histograms []histogram                      // nil for other types
-	exemplars  [][]metricdata.Exemplar[float64] // nil if there are none
+	starts     []int64      // Unix nanoseconds, or 0; nil for gauges
+	histograms []histogram  // nil for other types
+	exemplars  [][]exemplar // nil if there are none
 }
 
 type histogram struct {
@@ -33,10 +34,13 @@ type histogram struct {
 	exponential *exponential
 }
 
+// isClassic is false for a histogram that has exponential buckets alone.
+func (h *histogram) isClassic() bool { return h.exponential == nil || len(h.bounds) > 0 }
+
 // read copies the values of the members' points.
 func (f *family) read(problems *problems) *familyValues {
 	uses := f.place()
-	v := &familyValues{familyKey: f.familyKey, table: f.table, origin: f.members[0].name, values: make([]float64, len(uses))}
+	v := &familyValues{familyKey: f.familyKey, table: f.table, origin: f.members[0].name, handlesOnly: true, values: make([]float64, len(uses))}
 	if f.typ != dto.MetricType_GAUGE {
 		v.starts = make([]int64, len(uses))
 	}
@@ -47,7 +51,7 @@ func (f *family) read(problems *problems) *familyValues {
 	var duplicates map[int32][]pointRef
 	p := new(Point)
 	for rank, m := range f.members {
-		v.help = cmp.Or(v.help, m.help)
+		v.help, v.handlesOnly = cmp.Or(v.help, m.help), v.handlesOnly && m.handle
 		for i, slot := range m.slots {
 			switch {
 			case slot == refused:
@@ -65,7 +69,7 @@ func (f *family) read(problems *problems) *familyValues {
 			}
 		}
 		if m.err != nil && slices.Contains(m.slots, refused) {
-			problems.add("label", m.name, "series of metric %q are left out: %w", m.name, m.err)
+			problems.addSeries(m.name, m.err)
 		}
 	}
 	for slot, refs := range duplicates {
@@ -86,11 +90,11 @@ type copier struct {
 	namer    *namer
 	problems *problems
 
-	labels    []byte    // of the last exemplar that was checked
+	labels    []byte    // of the last exemplar
 	bounds    []float64 // the last that were copied
 	counts    arena[uint64]
-	ids       arena[byte]
-	exemplars arena[metricdata.Exemplar[float64]]
+	text      arena[byte]
+	exemplars arena[exemplar]
 }
 
 func (c *copier) store(slot int32, p *Point) {
@@ -106,89 +110,84 @@ func (c *copier) store(slot int32, p *Point) {
 
 // histogram leaves out buckets that Prometheus would refuse, and keeps the count and the sum.
 func (c *copier) histogram(p *Point) histogram {
-	h := histogram{count: p.Count}
-	bounds := p.Bounds
-	if n := len(bounds); n > 0 && math.IsInf(bounds[n-1], 1) {
-		bounds = bounds[:n-1]
-	}
-	var err error
+	h, bounds := histogram{count: p.Count}, finiteBounds(p.Bounds)
 	switch same := slices.Equal(bounds, c.bounds); {
 	case len(p.Buckets) < len(bounds):
-		err = errors.New("it has fewer buckets than bounds")
+		c.reportBuckets("left out", errors.New("it has fewer buckets than bounds"))
 	case !same && !rising(bounds):
-		err = errors.New("its bounds do not rise")
+		c.reportBuckets("left out", errBounds)
 	default:
 		if !same {
 			c.bounds = slices.Clone(bounds)
 		}
 		h.bounds, h.buckets = c.bounds, c.counts.clone(p.Buckets[:len(bounds)])
 	}
-	if p.Exponential != nil {
-		if err = checkExponential(p.Exponential, p.Count); err == nil {
-			e := p.Exponential
-			e.PositiveBucket.Counts, e.NegativeBucket.Counts = c.counts.clone(e.PositiveBucket.Counts), c.counts.clone(e.NegativeBucket.Counts)
+	left := p.Count
+	for i, n := range h.buckets {
+		if n > left {
+			c.reportBuckets("corrected", errTotal)
+			n, h.buckets[i] = left, left
+		}
+		left -= n
+	}
+	if e := p.Exponential; e != nil {
+		finer := max(e.Scale, maxScale) - maxScale
+		e.Scale, e.PositiveBucket, e.NegativeBucket = e.Scale-finer, c.downscale(e.PositiveBucket, finer), c.downscale(e.NegativeBucket, finer)
+		if err := checkExponential(e, p.Count); err != nil {
+			c.reportBuckets("left out", err)
+		} else {
 			h.exponential = e
 		}
-	}
-	if err != nil {
-		c.problems.add("buckets", c.to.origin, "buckets of metric %q are left out: %w", c.to.origin, err)
 	}
 	return h
 }
 
-func rising(bounds []float64) bool {
-	for i, bound := range bounds {
-		if math.IsNaN(bound) || math.IsInf(bound, 1) || i > 0 && bound <= bounds[i-1] {
-			return false
-		}
-	}
-	return true
+func (c *copier) reportBuckets(outcome string, cause error) {
+	c.problems.add("buckets", c.to.origin, "buckets of metric %q are %s: %w", c.to.origin, outcome, cause)
 }
 
-func checkExponential(e *exponential, count uint64) error {
-	total := e.ZeroCount
-	for _, counts := range [...][]uint64{e.PositiveBucket.Counts, e.NegativeBucket.Counts} {
-		for _, n := range counts {
-			if total += n; n > math.MaxInt64 {
-				return errors.New("a bucket has more than Prometheus can count")
-			}
-		}
+// downscale returns a copy of the buckets that is coarser by some steps, each of which joins pairs.
+func (c *copier) downscale(from metricdata.ExponentialBucket, steps int32) metricdata.ExponentialBucket {
+	to := metricdata.ExponentialBucket{Offset: from.Offset >> steps, Counts: c.counts.clone(from.Counts)}
+	if steps == 0 || len(from.Counts) == 0 {
+		return to
 	}
-	switch {
-	case e.Scale < -4:
-		return errors.New("its scale is below -4, the least that Prometheus takes")
-	case total != count:
-		return errors.New("its buckets do not add up to its count")
+	clear(to.Counts)
+	last := 0
+	for i, n := range from.Counts {
+		last = (int(from.Offset)+i)>>steps - int(to.Offset)
+		to.Counts[last] += n
 	}
-	return nil
+	to.Counts = to.Counts[:last+1]
+	return to
 }
 
 // storeExemplars keeps none if one cannot be translated, as exporters/prometheus does.
-func (c *copier) storeExemplars(slot int32, exemplars []metricdata.Exemplar[float64]) {
+func (c *copier) storeExemplars(slot int32, from []metricdata.Exemplar[float64]) {
 	v := c.to
-	if v.exemplars == nil {
-		v.exemplars = make([][]metricdata.Exemplar[float64], len(v.values))
-	}
-	exemplars = c.exemplars.clone(exemplars)
-	if v.histograms != nil { // NaN belongs to no bucket
-		exemplars = slices.DeleteFunc(exemplars, func(e metricdata.Exemplar[float64]) bool { return math.IsNaN(e.Value) })
-	}
-	for i := range exemplars {
-		e := &exemplars[i]
+	var room [16]exemplar
+	kept := room[:0]
+	for i := range from {
+		e := &from[i]
+		if v.histograms != nil && math.IsNaN(e.Value) {
+			continue // it belongs to no bucket
+		}
 		var err error
-		if c.labels, err = c.namer.appendExemplarLabels(c.labels[:0], e); err != nil {
-			c.problems.add("exemplar", v.origin, "exemplars of metric %q are left out: %w", v.origin, err)
+		if c.labels, err = c.namer.appendExemplarLabels(c.labels[:0], v.origin, e); err != nil {
+			c.problems.addExemplar(v.origin, err)
 			return
 		}
-		e.TraceID, e.SpanID = c.ids.clone(e.TraceID), c.ids.clone(e.SpanID)
-		if e.Time.IsZero() {
-			e.Time = time.Now()
+		if kept = append(kept, exemplar{c.text.clone(c.labels), e.Value, e.Time}); e.Time.IsZero() {
+			kept[len(kept)-1].time = time.Now()
 		}
 	}
-	v.exemplars[slot] = exemplars
+	if v.exemplars == nil {
+		v.exemplars = make([][]exemplar, len(v.values))
+	}
+	v.exemplars[slot] = c.exemplars.clone(kept)
 }
 
-func (v *familyValues) exemplarsOf(slot int) []metricdata.Exemplar[float64] {
+func (v *familyValues) exemplarsOf(slot int) []exemplar {
 	if v.exemplars == nil {
 		return nil
 	}

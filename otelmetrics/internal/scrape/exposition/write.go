@@ -5,7 +5,6 @@ import (
 	"io"
 	"sync"
 
-	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 )
@@ -37,18 +36,24 @@ func (o *output) flush(size int) bool {
 func (s *Snapshot) write(w io.Writer, format expfmt.Format) error {
 	room := buffers.Get().(*[2 * flushSize]byte)
 	defer buffers.Put(room)
+	var found problems
+	defer func() { s.exposer.report(found) }()
 	out, typ := &output{to: w, buf: room[:0]}, format.FormatType()
-	text := textWriter{output: out, namer: s.namer, openMetrics: typ == expfmt.TypeOpenMetrics}
-	for _, e := range s.entries {
-		switch {
-		case e.gathered != nil:
-			s.encode(out, e.gathered, format)
-		case typ == expfmt.TypeTextPlain || typ == expfmt.TypeOpenMetrics:
-			text.family(e.own)
-		case typ == expfmt.TypeProtoDelim:
-			s.exposer.converter.writeDelimited(out, e.own)
-		default: // the forms of protobuf for people to read
-			s.encode(out, s.exposer.converter.family(e.own), format)
+	text := textWriter{output: out, openMetrics: typ == expfmt.TypeOpenMetrics, found: &found}
+	wire, isText := wireWriter{output: out, converter: s.exposer.converter}, text.openMetrics || typ == expfmt.TypeTextPlain
+	for i := range s.entries {
+		switch e := &s.entries[i]; {
+		case isText && e.own != nil:
+			text.family(e)
+		case isText:
+			text.gathered(e)
+		case typ == expfmt.TypeProtoDelim && e.own != nil:
+			wire.family(e.own)
+		default: // a gathered family as protobuf, or one of protobuf's forms for people to read
+			buf := bytes.NewBuffer(out.buf)
+			// The names are escaped already. Nothing else can fail, since these messages have no required fields.
+			_ = expfmt.NewEncoder(buf, format.WithEscapingScheme(model.NoEscaping)).Encode(s.messageOf(e))
+			out.buf = buf.Bytes()
 		}
 		if !out.flush(flushSize) {
 			return out.err
@@ -59,16 +64,4 @@ func (s *Snapshot) write(w io.Writer, format expfmt.Format) error {
 	}
 	out.flush(1)
 	return out.err
-}
-
-// encode writes the whole of a family, whose names are escaped already, or none of it.
-func (s *Snapshot) encode(out *output, family *dto.MetricFamily, format expfmt.Format) {
-	buf := bytes.NewBuffer(out.buf)
-	if err := expfmt.NewEncoder(buf, format.WithEscapingScheme(model.NoEscaping)).Encode(family); err != nil {
-		var found problems
-		found.add("format", family.GetName(), "metric %q is left out: %w", family.GetName(), err)
-		s.exposer.report(found)
-		return
-	}
-	out.buf = buf.Bytes()
 }

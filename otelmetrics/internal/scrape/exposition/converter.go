@@ -9,11 +9,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/otlptranslator"
+	"go.opentelemetry.io/otel/attribute"
 	otelprometheus "go.opentelemetry.io/otel/exporters/prometheus"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
-	"google.golang.org/protobuf/encoding/protowire"
-	"google.golang.org/protobuf/proto"
 )
 
 // converter has exporters/prometheus turn values, start times, buckets and exemplars
@@ -27,10 +26,10 @@ type converter struct {
 	input metricdata.Metrics
 }
 
-func newConverter(translation otlptranslator.TranslationStrategyOption) (*converter, error) {
+func newConverter() (*converter, error) {
 	c := new(converter)
 	reader, err := otelprometheus.New(otelprometheus.WithRegisterer(c), otelprometheus.WithProducer(c),
-		otelprometheus.WithoutTargetInfo(), otelprometheus.WithoutScopeInfo(), otelprometheus.WithTranslationStrategy(translation))
+		otelprometheus.WithoutTargetInfo(), otelprometheus.WithoutScopeInfo(), otelprometheus.WithTranslationStrategy(otlptranslator.NoTranslation))
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +80,7 @@ func (c *converter) batch(v *familyValues, first int) []*dto.Metric {
 	} else {
 		points := make([]metricdata.DataPoint[float64], n)
 		for i := range points {
-			points[i] = metricdata.DataPoint[float64]{StartTime: v.startOf(first + i), Value: v.values[first+i], Exemplars: v.exemplarsOf(first + i)}
+			points[i] = metricdata.DataPoint[float64]{StartTime: v.startOf(first + i), Value: v.values[first+i], Exemplars: v.sdkExemplars(first + i)}
 		}
 		messages = c.convert(typeNames[v.typ], metricdata.Sum[float64]{IsMonotonic: v.typ == dto.MetricType_COUNTER, DataPoints: points}, n)
 	}
@@ -105,6 +104,18 @@ func appendPairs(pairs []*dto.LabelPair, text labelText) []*dto.LabelPair {
 	return pairs
 }
 
+// sdkExemplars gives all labels as attributes, which the exporter leaves as they are.
+func (v *familyValues) sdkExemplars(slot int) (exemplars []metricdata.Exemplar[float64]) {
+	for _, e := range v.exemplarsOf(slot) {
+		var attributes []attribute.KeyValue
+		for l := range labelText(e.labels).all() {
+			attributes = append(attributes, attribute.String(l.name, l.value))
+		}
+		exemplars = append(exemplars, metricdata.Exemplar[float64]{FilteredAttributes: attributes, Time: e.time, Value: e.value})
+	}
+	return exemplars
+}
+
 func (v *familyValues) startOf(slot int) time.Time {
 	if v.starts == nil || v.starts[slot] == 0 {
 		return time.Time{}
@@ -117,7 +128,7 @@ func (c *converter) histograms(v *familyValues, first, n int) []*dto.Metric {
 	classic := make([]metricdata.HistogramDataPoint[float64], n)
 	var exponentials []exponential
 	for i, h := range v.histograms[first : first+n] {
-		start, sum, exemplars := v.startOf(first+i), v.values[first+i], v.exemplarsOf(first+i)
+		start, sum, exemplars := v.startOf(first+i), v.values[first+i], v.sdkExemplars(first+i)
 		classic[i] = metricdata.HistogramDataPoint[float64]{
 			StartTime: start, Count: h.count, Sum: sum, Exemplars: exemplars, Bounds: h.bounds, BucketCounts: h.buckets,
 		}
@@ -154,35 +165,4 @@ func (c *converter) family(v *familyValues) *dto.MetricFamily {
 		family.Metric = append(family.Metric, c.batch(v, first)...)
 	}
 	return family
-}
-
-// maxHeld is how many bytes of a family are held while its size is found.
-const maxHeld = 2 << 20
-
-// writeDelimited writes a family as its size and its message. Encoded messages merge when they are
-// concatenated, so it is encoded in batches. Those past maxHeld are converted twice, to bound a scrape's memory.
-func (c *converter) writeDelimited(out *output, v *familyValues) {
-	encode := func(family *dto.MetricFamily) []byte {
-		encoded, _ := proto.Marshal(family) // these messages have no required fields and no checked text
-		return encoded
-	}
-	held := [][]byte{encode(v.header())}
-	size := len(held[0])
-	for first := 0; first < len(v.values); first += batchSize {
-		batch := &dto.MetricFamily{Metric: c.batch(v, first)}
-		if size >= maxHeld {
-			size += proto.Size(batch)
-			continue
-		}
-		held = append(held, encode(batch))
-		size += len(held[len(held)-1])
-	}
-	out.buf = protowire.AppendVarint(out.buf, uint64(size)) //nolint:gosec // A size is not negative.
-	for _, encoded := range held {
-		out.buf = append(out.buf, encoded...)
-		out.flush(flushSize)
-	}
-	for first := (len(held) - 1) * batchSize; first < len(v.values) && out.flush(flushSize); first += batchSize {
-		out.buf = append(out.buf, encode(&dto.MetricFamily{Metric: c.batch(v, first)})...)
-	}
 }
