@@ -1,4 +1,4 @@
-// Package health says what is wrong with Weir's components, and what to change.
+// Package health says what is wrong with a service, and what to change.
 //
 //	monitor, err := health.New(provider) // an *otelmetrics.Provider
 //	if err != nil {
@@ -13,7 +13,8 @@
 // still works when the backend is what is down.
 //
 // [Rules] writes the same alerts for Prometheus, as the command "weir rules"
-// does. Both take [WithThresholds].
+// does. Both take an [Objective], such as that 99.9% of requests succeed, a
+// [Rule] on any metric, and [Thresholds].
 //
 // Components are found by the names in package semconv, so code that reports
 // through a subsystem's NewMetrics gets the same alerts.

@@ -22,6 +22,7 @@ import (
 //
 // In Prometheus an objective is for the whole job. A monitor knows only its own process, and
 // takes the time before that started for good traffic at the rate seen, so a restart pages nobody.
+// It keeps about 20 KB for each result.
 type Objective struct {
 	// Name starts the names of the alerts, such as "Checkout": letters, digits and underscores.
 	Name string

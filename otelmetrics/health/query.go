@@ -77,7 +77,8 @@ func Ratio(part, whole Query) Query { return Query{query.Ratio(part.query, whole
 func (q Query) By(keys ...attribute.Key) Query { return Query{q.query.By(keys...)} }
 
 // Within returns a query whose rates and quantiles look back over window, of up to
-// 3 days, in place of [Thresholds.Window]. A long window takes no more memory.
+// 3 days, in place of [Thresholds.Window]. A long window takes no more memory, about 1 KB for
+// each result of a rate, since the monitor knows its start only to a thirtieth of its length.
 func (q Query) Within(window time.Duration) Query {
 	var err error
 	switch {

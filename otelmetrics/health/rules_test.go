@@ -3,6 +3,7 @@ package health_test
 import (
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -11,6 +12,8 @@ import (
 
 	"github.com/weir/weir/internal/testkit/scenarios"
 	"github.com/weir/weir/otelmetrics/health"
+	"github.com/weir/weir/otelmetrics/metrictest"
+	"github.com/weir/weir/semconv"
 )
 
 type rule struct {
@@ -51,16 +54,16 @@ func TestEveryRuleHasItsTextsARunbookSectionAndScenarios(t *testing.T) {
 			!strings.HasSuffix(r.Annotations["runbook_url"], "docs/alerts.md#"+strings.ToLower(r.Alert)) {
 			t.Errorf("incomplete: %+v", r)
 		}
-		row := "(#" + strings.ToLower(r.Alert) + ") | " + r.Labels["severity"] + " |"
-		if !strings.Contains(string(runbook), "### "+r.Alert) || !strings.Contains(string(runbook), row) {
-			t.Errorf("docs/alerts.md lacks the section of %s, or %q", r.Alert, row)
+		section := "### " + r.Alert + "\n\n**" + r.Labels["severity"] + "** when"
+		if !strings.Contains(strings.ToLower(string(runbook)), strings.ToLower(section)) {
+			t.Errorf("docs/alerts.md lacks %q", section)
 		}
 	}
 }
 
 func TestTheSelectorIsOnEverySeries(t *testing.T) {
 	series := regexp.MustCompile(`\b(http|process|inflight|upload|tiering|statestore|weir)_\w+(\{[^}]*\})?`)
-	notSeries := regexp.MustCompile(`without \([^)]*\)|"[^"]*\|[^"]*"`)
+	notSeries := regexp.MustCompile(`without \([^)]*\)|__name__=~"[^"]*"`)
 	for _, r := range rulesOf(t, health.WithSelector(`env="prod"`)) {
 		if !strings.Contains(r.Expr, `env="prod"`) {
 			t.Errorf("%s lacks the selector", r.Alert)
@@ -73,8 +76,25 @@ func TestTheSelectorIsOnEverySeries(t *testing.T) {
 	}
 }
 
+func TestWithoutAlertsLeavesOutWeirsOwn(t *testing.T) {
+	const dropping = "WeirQueueDropping"
+	own := when(health.Rate(orders).Over(1))
+	if got := rulesOf(t, own, health.WithoutAlerts()); len(got) != 1 || got[0].Alert != "Own" {
+		t.Errorf("without any of Weir's: %+v", got)
+	}
+	fewer := rulesOf(t, health.WithoutAlerts(dropping), health.WithoutAlerts("WeirDeadLetters"))
+	if len(fewer) != len(rulesOf(t))-2 || slices.ContainsFunc(fewer, func(r rule) bool { return r.Alert == dropping }) {
+		t.Errorf("without two: %+v", fewer)
+	}
+	p := metrictest.New(t)
+	newScope(t, p, semconv.WeirQueueTopicKey.String("full")).Counter(semconv.WeirQueueDropped).Add(1)
+	assertFiring(t, watch(t, p, health.WithoutAlerts("WeirDeadLetters")), dropping)
+	assertFiring(t, watch(t, p, health.WithoutAlerts(dropping)))
+}
+
 func TestRulesNamesTheBadSetting(t *testing.T) {
 	for want, opt := range map[string]health.Option{
+		`"WeirLeak" is none of`:   health.WithoutAlerts("WeirLeak"),
 		"WithInterval is for New": health.WithInterval(time.Second),
 		"WithSelector":            health.WithSelector(`job="a"} or vector(1)`),
 		`name "Weir"`:             health.WithPrometheusRule("Weir", "", nil),
