@@ -251,7 +251,10 @@ groups:
           summary: A spool's exports are not on disk.
       - alert: WeirStoppedReporting
         expr: |-
-          group by (cluster, namespace, job) (last_over_time({__name__=~"weir_callback_failures_total|inflight_read_acquire_count_total|upload_requests_total|tiering_failures_total|statestore_up"}[1h]))
+          (
+            group by (cluster, namespace, job) (last_over_time({__name__=~"weir_callback_failures_total"}[1h]))
+            or on (job) group by (cluster, namespace, job) (last_over_time({__name__=~"inflight_read_acquire_count_total|upload_requests_total|tiering_failures_total|statestore_up"}[1h]))
+          )
           unless group by (cluster, namespace, job) (last_over_time({__name__=~"weir_callback_failures_total|inflight_read_acquire_count_total|upload_requests_total|tiering_failures_total|statestore_up"}[5m]))
         labels:
           severity: critical

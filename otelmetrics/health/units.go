@@ -31,6 +31,8 @@ func unitOf(q query.Query) unit {
 	switch {
 	case q.Op == query.OpRatio && unitOf(q.Args[0]) == unitOf(q.Args[1]):
 		return unitRatio
+	case q.Metric == nil:
+		return unitNumber
 	case q.Op == query.OpRate && q.Metric.Kind == semconv.KindCounter && q.Metric.Unit == "By":
 		return unitBytesPerSecond
 	case q.Op == query.OpRate:

@@ -37,6 +37,9 @@ func findUnwatched(rules []*boundRule, census *census, components []component) u
 
 func (u *unwatched) addRule(r *boundRule) {
 	hasData := r.condition.HasData()
+	if r.origin == fromObjective {
+		hasData = r.condition.First().HasData() // it needs no bad event yet
+	}
 	if !hasData && r.origin == fromWeir {
 		return
 	}

@@ -49,7 +49,7 @@ func (q Query) Check() error {
 }
 
 func (q Query) checkMetric() error {
-	m := q.Metric
+	m := *q.Metric
 	if _, err := (Names{}).metric(m); err != nil || !metricName.MatchString(m.Name) {
 		return errors.New("the name must be letters, digits and _ . - / :, with no digit first")
 	}
@@ -102,7 +102,7 @@ func checkBound(x float64, m semconv.Metric) error {
 // checkValues finds a typing error, which would otherwise look like a healthy 0.
 func (q Query) checkValues() error {
 	for _, m := range q.where {
-		a, _ := attributeOf(q.Metric, m.key)
+		a, _ := attributeOf(*q.Metric, m.key)
 		for _, value := range m.values {
 			if len(a.Values) > 0 && !slices.Contains(a.Values, value) && value != "" && value != "_OTHER" {
 				return fmt.Errorf("%q is not a value of %q, whose definition lists %q", value, m.key, a.Values)

@@ -67,7 +67,7 @@ func (q Query) addedUp() (keys []attribute.Key) {
 			keys = append(keys, a.Key)
 		}
 	}
-	if _, defined := attributeOf(q.Metric, semconv.WeirQueuePartitionKey); defined {
+	if _, defined := attributeOf(*q.Metric, semconv.WeirQueuePartitionKey); defined {
 		keys = append(keys, semconv.WeirQueuePartitionKey)
 	}
 	return without(keys, q.by)

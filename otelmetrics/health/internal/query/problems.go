@@ -60,7 +60,7 @@ func (b *Bound) Problems() (problems []Problem) {
 }
 
 func (b *Bound) problems(add func(Problem)) {
-	m, state := b.Metric, b.stream.State()
+	m, state := *b.Metric, b.stream.State()
 	switch {
 	case state.Kind != 0 && !state.Readable:
 		add(Problem{Text: fmt.Sprintf("The kind of metric %q is %v, and the query expects %s.", m.Name, state.Kind, either(b.kinds()))})
@@ -107,7 +107,7 @@ func (q Query) undefinedKeys() []attribute.Key {
 		keys = append(keys, m.key)
 	}
 	return slices.DeleteFunc(keys, func(key attribute.Key) bool {
-		_, defined := attributeOf(q.Metric, key)
+		_, defined := attributeOf(*q.Metric, key)
 		return defined || key == semconv.ErrorTypeKey
 	})
 }

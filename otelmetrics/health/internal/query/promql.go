@@ -54,7 +54,7 @@ func (w Writer) write(q Query, zeros bool) string {
 		return w.silent(q)
 	default:
 		if q.record != nil {
-			return w.recordedCount(q)
+			return "round(" + w.recordedCount(q) + ")"
 		}
 		return w.read(q, zeros)
 	}
@@ -139,7 +139,7 @@ func (w Writer) read(q Query, zeros bool) string {
 func (w Writer) forms(q Query, filter Filter) (forms []string) {
 	// A histogram comes first, since without suffixes a counter's name would find a native one too.
 	for _, kind := range slices.Backward(q.kinds()) {
-		name := w.name(q.Metric, kind)
+		name := w.name(*q.Metric, kind)
 		plain := w.change(q, name, filter...)
 		switch {
 		case kind != semconv.KindHistogram:
@@ -169,7 +169,7 @@ func bucketAt(x float64) Matcher {
 }
 
 func (w Writer) quantile(q Query) string {
-	name, last := w.name(q.Metric, semconv.KindHistogram), OneOf("le", "+Inf")
+	name, last := w.name(*q.Metric, semconv.KindHistogram), OneOf("le", "+Inf")
 	buckets := func(more ...Matcher) string { return w.aggregate("sum", q, w.change(q, name+"_bucket", more...), "le") }
 	native := w.aggregate("sum", q, w.change(q, name))
 	of := func(histogram string) string {
@@ -229,16 +229,16 @@ func (w Writer) compare(q Query) string {
 }
 
 func (w Writer) silent(q Query) string {
-	var names []string
-	for _, arg := range q.Args {
-		names = append(names, w.Names.Metric(arg.Metric))
-	}
-	series := "{" + strings.Join(append([]string{"__name__=~" + strconv.Quote(anyOf(names))}, w.Selector...), ", ") + "}"
 	// Of the functions over time, only last_over_time keeps the names that tell these series apart.
-	seen := func(window time.Duration) string {
-		return fmt.Sprintf("group by (cluster, namespace, job) (last_over_time(%s[%s]))", series, Duration(window))
+	seen := func(window time.Duration, metrics []Query) string {
+		var names []string
+		for _, m := range metrics {
+			names = append(names, w.Names.Metric(*m.Metric))
+		}
+		matchers := append([]string{"__name__=~" + strconv.Quote(anyOf(names))}, w.Selector...)
+		return fmt.Sprintf("group by (cluster, namespace, job) (last_over_time(%s[%s]))", "{"+strings.Join(matchers, ", ")+"}", Duration(window))
 	}
-	return seen(q.Window) + "\nunless " + seen(q.Args[0].Window)
+	return group(seen(q.Window, q.Args[:1])+"\nor on (job) "+seen(q.Window, q.Args[1:])) + "\nunless " + seen(q.Args[0].Window, q.Args)
 }
 
 func indent(text string) string { return "  " + strings.ReplaceAll(text, "\n", "\n  ") }

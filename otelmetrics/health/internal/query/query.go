@@ -49,7 +49,8 @@ type Query struct {
 	// X is a quantile, the bound of Above, or a comparison's threshold.
 	X float64
 
-	Metric  semconv.Metric
+	// Metric is nil unless the query reads one. An objective has it in dozens of queries.
+	Metric  *semconv.Metric
 	Measure history.Measure
 	// Window is 0 for the default of the binder or the writer.
 	Window time.Duration
@@ -68,7 +69,7 @@ type Query struct {
 }
 
 func read(op Op, measure history.Measure, m semconv.Metric, where []Matcher) Query {
-	return Query{Op: op, Measure: measure, Metric: m, where: slices.Clone(where)}
+	return Query{Op: op, Measure: measure, Metric: &m, where: slices.Clone(where)}
 }
 
 // Value is the sum of a gauge's or an up-down counter's series. Of other kinds, it shows only that they exist.
@@ -117,11 +118,12 @@ func Above(x float64, m semconv.Metric, where ...Matcher) Query {
 	return q
 }
 
-// Whole returns the rate of which Failures or Above is a part, and false for any other query.
+// Whole returns the rate of which Failures or Above is a part, and false for any other rate.
 func (q Query) Whole() (Query, bool) {
 	isPart := q.Op == OpRate && (q.failed != nil || q.Measure == history.Above)
 	if kinds := q.kinds(); len(kinds) == 1 {
-		q.Metric.Kind = kinds[0]
+		m := *q.Metric
+		m.Kind, q.Metric = kinds[0], &m
 	}
 	q.failed, q.Measure, q.X = nil, history.Plain, 0
 	return q, isPart
@@ -185,6 +187,7 @@ func (q Query) And(others ...Query) Query {
 func (q Query) Or(other Query) Query { return combine(OpOr, maxReads, q, other) }
 
 // Silent holds for a job that had one of the metrics within memory, and none within quiet. Only Prometheus can tell.
+// A job that has the first is known by that alone, since an attribute of the others may pass for its namespace.
 func Silent(quiet, memory time.Duration, metrics ...semconv.Metric) Query {
 	q := Query{Op: OpSilent, Window: memory}
 	for _, m := range metrics {

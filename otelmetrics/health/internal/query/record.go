@@ -33,8 +33,14 @@ func (w Writer) recorded(q Query) string {
 
 // recordedSum counts each event once for every evaluation that saw it. That cancels out in a ratio.
 func (w Writer) recordedSum(q Query) string {
-	if q.Window <= w.Window {
-		return w.aggregate("sum", q, w.recorded(q))
+	latest := w.aggregate("sum", q, w.recorded(q))
+	switch {
+	case q.Window <= w.Window:
+		return latest
+	case q.Window <= time.Hour:
+		// The newest events are in few records so far, which would hold a page back by minutes.
+		// The latest record has them in full, and the window has at least as many.
+		return group(fmt.Sprintf("%s > %s\nor %[2]s", latest, w.recordedCount(q)))
 	}
 	return w.aggregate("sum", q, fmt.Sprintf("sum_over_time(%s[%s])", w.recorded(q), Duration(q.Window)))
 }
@@ -43,5 +49,5 @@ func (w Writer) recordedSum(q Query) string {
 func (w Writer) recordedCount(q Query) string {
 	step := w.RecordInterval()
 	sum := w.aggregate("sum", q, fmt.Sprintf("sum_over_time(%s[%s:%s])", w.recorded(q), Duration(q.Window), Duration(step)))
-	return fmt.Sprintf("round(%s / %s)", sum, Number(float64(w.Window)/float64(step)))
+	return sum + " / " + Number(float64(w.Window)/float64(step))
 }
