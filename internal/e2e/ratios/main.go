@@ -21,6 +21,7 @@ import (
 var runs = []struct {
 	pattern, cpus string
 	fixed         string // a -benchtime of its own, for a run that is made once
+	pkg           string // if it is not peers
 }{
 	{pattern: "^Benchmark(Counter|Lookup|Family|Histogram|Exponential|HTTPServer|HTTPClient|Acquire|Submit|SubmitTo)$", cpus: "1,2"},
 	{pattern: "^Benchmark(ExpiringCounter|ViewedHistogram|PlainAdd|Handler)$", cpus: "1"},
@@ -28,6 +29,7 @@ var runs = []struct {
 	{pattern: "^BenchmarkScrape(.*100k|Histograms10k|Zstd10k|Changing10k)$/^weir$", cpus: "1"},
 	{pattern: "^BenchmarkScrape(Protobuf10k|Exponential1k)$", cpus: "1"},
 	{pattern: "^Benchmark(Counter|Histogram)Memory$", cpus: "2", fixed: "1x"},
+	{pattern: "^BenchmarkObjectives$", cpus: "1", pkg: "otelmetrics/health"},
 }
 
 func main() {
@@ -51,8 +53,8 @@ func measure(rounds int, benchtime string) (*results, error) {
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	program := filepath.Join(dir, "peers.test")
-	if out, err := exec.Command("go", "test", "-c", "-o", program, "github.com/weir/weir/internal/e2e/peers").CombinedOutput(); err != nil {
+	const module = "github.com/weir/weir/"
+	if out, err := exec.Command("go", "test", "-c", "-o", dir, module+"internal/e2e/peers", module+"otelmetrics/health").CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("%w\n%s", err, out)
 	}
 	r := &results{samples: map[key][]float64{}}
@@ -62,6 +64,7 @@ func measure(rounds int, benchtime string) (*results, error) {
 			if run.fixed != "" && round > 0 {
 				continue
 			}
+			program := filepath.Join(dir, filepath.Base(cmp.Or(run.pkg, "peers"))+".test")
 			out, err := exec.Command(program, "-test.run=^$", "-test.bench="+run.pattern, "-test.cpu="+run.cpus,
 				"-test.benchtime="+cmp.Or(run.fixed, benchtime)).CombinedOutput()
 			if err != nil {

@@ -37,6 +37,7 @@ var ratioTargets = []struct {
 	{"ScrapePlain10k", "1 2", "otel", 0.35},
 	{"PushGRPC", "1 2", "stock", 0.8},
 	{"PushHTTP", "1 2", "stock", 0.8},
+	{"Objectives", "1", "rules", 2},
 	{"CounterMemory", "2", "client_golang", 1},
 	{"HistogramMemory", "2", "client_golang", 1},
 }
@@ -106,5 +107,7 @@ func (r *results) printTargets() (allMet bool) {
 		at := row{t.work, "2"}
 		check(at, "allocations", r.cost(at, "weir", t.unit), t.atMost)
 	}
+	objectives := row{"Objectives", "1"}
+	check(objectives, "MB of heap more than rules", r.median(objectives, "weir", "heap-MB")-r.median(objectives, "rules", "heap-MB"), 2)
 	return allMet
 }
