@@ -21,25 +21,35 @@ import (
 	"github.com/weir/weir/semconv"
 )
 
+// firing returns "alert instance" for each alert, sorted.
+func firing(monitors map[string]*health.Monitor) (all []string) {
+	for instance, m := range monitors {
+		for _, name := range names(m.Alerts()) {
+			all = append(all, name+" "+instance)
+		}
+	}
+	slices.Sort(all)
+	return all
+}
+
 // The end-to-end tests hold Prometheus to the same scenarios.
 func TestScenariosFireTheirAlertsAndNoOthers(t *testing.T) {
 	rules, own := scenarios.Own()
 	for _, scenario := range append(scenarios.All(), own...) {
 		t.Run(scenario.Name, func(t *testing.T) {
+			t.Parallel()
+			var opts []health.Option
+			if strings.HasPrefix(scenario.Name, "own/") {
+				opts = append(opts, health.WithRules(rules...))
+			}
 			synctest.Test(t, func(t *testing.T) {
 				monitors := map[string]*health.Monitor{}
 				for instance, series := range scenario.Instances {
-					monitors[instance] = watch(t, scenarios.Replay(series), health.WithRules(rules...))
+					monitors[instance] = watch(t, scenarios.Replay(series), opts...)
 				}
 				for at := interval; at <= scenarios.Length; at += interval {
 					pass(interval)
-					var got []string
-					for instance, m := range monitors {
-						for _, name := range names(m.Alerts()) {
-							got = append(got, name+" "+instance)
-						}
-					}
-					slices.Sort(got)
+					got := firing(monitors)
 					if want, sure := scenario.Want(at, interval); sure && !slices.Equal(got, want) {
 						t.Fatalf("at %v: %v, want %v", at, got, want)
 					}

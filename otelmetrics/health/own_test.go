@@ -97,6 +97,12 @@ func TestARuleThatCannotBeRightIsRefusedByNewAndRules(t *testing.T) {
 		`divided by "severity"`:                         when(rate.By("severity").Over(1)),
 		`cannot group by "without"`:                     when(rate.By("without").Over(1)),
 		`whole is divided by "user"`:                    when(health.Ratio(rate, rate.By("user")).Over(1)),
+		"from 1ms to 3 days":                            when(rate.Within(73 * time.Hour).Over(1)),
+		"the window of Within is 30ns":                  when(rate.Within(30).Over(1)),
+		"a Value has no window":                         when(health.Value(stock).Within(time.Hour).Over(1)),
+		`after And is divided by "user"`:                when(valid.And(rate.By("user").Over(1))),
+		`the label "my team"`:                           health.WithRules(health.Rule{Name: "Own", When: valid, Labels: map[string]string{"my team": "a"}}),
+		`has the label "user" already`:                  health.WithRules(health.Rule{Name: "Own", When: rate.By("user").Over(1), Labels: map[string]string{"user": "a"}}),
 		"reads 16 metrics":                              when(deep.Over(1)),
 	} {
 		_, fromNew := health.New(metrictest.New(t), opt)
@@ -189,6 +195,21 @@ func TestSeriesThatComeAndGoLeaveARateTrue(t *testing.T) {
 			_ = scope.Close()
 		}
 		assertValue(t, m, 2)
+	})
+}
+
+func TestWithinRemembersForItsWindowAndNoLonger(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const window = 72 * time.Hour
+		p := metrictest.New(t)
+		counter := newScope(t, p).CounterVec(orders).With("a")
+		m := watch(t, p, when(health.Rate(orders).Within(window).Over(0)), health.WithInterval(20*time.Minute))
+		pass(time.Hour)
+		counter.Add(int64(window.Seconds()))
+		pass(window - 3*time.Hour)
+		assertValue(t, m, 72.0/70) // the mean of the time seen
+		pass(6 * time.Hour)
+		assertFiring(t, m)
 	})
 }
 

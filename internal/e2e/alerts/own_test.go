@@ -3,7 +3,6 @@ package alerts_test
 import (
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -27,19 +26,19 @@ var namings = []servers.Names{
 	{Translation: otlptranslator.NoTranslation},
 }
 
-type writtenRule struct {
-	Alert, Expr string
-	Rest        map[string]any `yaml:",inline"`
-}
+type writtenRule struct{ Alert, Expr string }
 
 // ownRules returns a file with the user's rules alone, and those rules.
 func ownRules(t *testing.T, opts ...health.Option) (string, []writtenRule) {
 	t.Helper()
+	opts = append(opts, health.WithoutAlerts())
+	return writeRules(t, opts...), parseRules(t, opts...)
+}
+
+func parseRules(t *testing.T, opts ...health.Option) []writtenRule {
+	t.Helper()
 	var file struct {
-		Groups []struct {
-			Name  string
-			Rules []writtenRule
-		}
+		Groups []struct{ Rules []writtenRule }
 	}
 	text, err := health.Rules(opts...)
 	if err == nil {
@@ -48,12 +47,7 @@ func ownRules(t *testing.T, opts ...health.Option) (string, []writtenRule) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	group := &file.Groups[0]
-	group.Rules = slices.DeleteFunc(group.Rules, func(r writtenRule) bool { return strings.HasPrefix(r.Alert, "Weir") })
-	if text, err = yaml.Marshal(file); err != nil {
-		t.Fatal(err)
-	}
-	return servers.WriteFile(t, "own.yaml", string(text)), group.Rules
+	return file.Groups[0].Rules
 }
 
 // The monitor's results go to promtool as further series, which each rule's PromQL must match.
@@ -78,8 +72,8 @@ func TestEveryFormOfQueryHasTheMonitorsResultsInPromtool(t *testing.T) {
 			}
 		}
 	})
-	for _, tr := range transports {
-		for _, tr.names = range namings {
+	for i, tr := range []transport{scraped, pushed, custom} {
+		for _, tr.names = range []servers.Names{namings[0], namings[i+1]} {
 			file, written := ownRules(t, rules, health.WithPrometheusNames(tr.names.Namespace, tr.names.Translation))
 			group := testGroup{Name: fmt.Sprint(tr.name, tr.names), Interval: model.Duration(tr.step).String(), Series: tr.input("a", scenarios.Shop())}
 			for _, at := range times {
@@ -109,30 +103,12 @@ func TestOwnRulesStartAndStopFiringWhenTheMonitorsDo(t *testing.T) {
 	t.Parallel()
 	rules, all := scenarios.Own()
 	file, _ := ownRules(t, health.WithRules(rules...))
-	for _, tr := range transports {
+	for _, tr := range []transport{scraped, pushed, custom} {
 		var groups []testGroup
 		for _, s := range all {
 			groups = append(groups, tr.group(s))
 		}
 		testRules(t, file, tr.step, groups...)
-	}
-}
-
-func TestEveryAlertFiresUnderANamespaceAndAnotherTranslation(t *testing.T) {
-	t.Parallel()
-	tr := transports[1]
-	for _, tr.names = range namings[1:3] {
-		var groups []testGroup
-		for _, s := range scenarios.All() {
-			if strings.HasSuffix(s.Name, "/firing") {
-				groups = append(groups, tr.group(s))
-			}
-		}
-		gone := []scenarios.Series{{Metric: semconv.WeirCallbackFailures, Value: func(minute float64) float64 { return math.Sqrt(10 - minute) }}}
-		groups = append(groups, tr.group(scenarios.Scenario{
-			Name: "silent", Instances: map[string][]scenarios.Series{"a": gone}, Fires: []scenarios.Firing{{Alert: "WeirStoppedReporting", From: 15, Until: 99}},
-		}))
-		testRules(t, writeRules(t, health.WithPrometheusNames(tr.names.Namespace, tr.names.Translation)), tr.step, groups...)
 	}
 }
 
@@ -143,7 +119,7 @@ func TestAUsersTextsStayTextInPrometheus(t *testing.T) {
 		Name: "StockLow", Severity: health.Critical, Summary: text, Action: text + " now",
 		When: health.Value(stock, attribute.String("shelf.name", text)).By("shelf.name").Under(5),
 	}
-	tr := transports[1]
+	tr := pushed
 	for _, tr.names = range []servers.Names{namings[0], namings[3]} {
 		group := testGroup{Name: "texts", Interval: "1m", Series: tr.input("a", []scenarios.Series{
 			{Metric: stock, With: []attribute.KeyValue{attribute.String("shelf.name", text)}, Value: func(float64) float64 { return 2.5 }},

@@ -3,7 +3,6 @@ package alerts_test
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -74,24 +73,31 @@ func breakEverything(t *testing.T, p metric.MeterProvider) {
 func TestPrometheusAndTheMonitorFireEveryAlertScrapedPushedAndNative(t *testing.T) {
 	fast := health.WithThresholds(health.DefaultThresholds().Faster(60))
 	own := health.WithRules(health.Rule{Name: "RouteBusy", When: health.Rate(semconv.HTTPServerRequestDuration).By(semconv.HTTPRouteKey).Over(2)})
-	scraped := servers.FreeAddr(t)
+	// With a day's budget, it burns within seconds.
+	objective := health.WithObjectives(health.Objective{Name: "Latency", Target: 0.99999, Period: 24 * time.Hour, Bad: health.Above(0.1, semconv.HTTPServerRequestDuration)})
+	all := len(parseRules(t, own)) - 1 + 2 // but for WeirStoppedReporting, and with the objective's
+	addr, renamedAddr, names := servers.FreeAddr(t), servers.FreeAddr(t), namings[2]
 	prometheus := servers.StartPrometheus(t, servers.WriteFile(t, "prometheus.yaml", fmt.Sprintf(`
 global: {scrape_interval: 500ms, evaluation_interval: 500ms}
-rule_files: [%q]
-scrape_configs: [{job_name: scraped, static_configs: [{targets: [%q]}]}]
-`, writeRules(t, fast, own), scraped)))
-	exponential := otelmetrics.WithView(sdkmetric.NewView(sdkmetric.Instrument{Name: "*.duration"},
+rule_files: [%q, %q]
+scrape_configs: [{job_name: scraped, static_configs: [{targets: [%q]}]}, {job_name: renamed, static_configs: [{targets: [%q]}]}]
+`, writeRules(t, fast, own, objective, health.WithSelector("job!=renamed")),
+		writeRules(t, fast, own, objective, health.WithSelector("job=renamed"), health.WithPrometheusNames(names.Namespace, names.Translation)), addr, renamedAddr)))
+	native := otelmetrics.WithView(sdkmetric.NewView(sdkmetric.Instrument{Name: "*.duration"},
 		sdkmetric.Stream{Aggregation: sdkmetric.AggregationBase2ExponentialHistogram{MaxSize: 160, MaxScale: 20}}))
 
 	providers, monitors := map[string]*metrictest.Provider{}, map[string]*health.Monitor{}
 	for job, opts := range map[string][]otelmetrics.Option{
-		"scraped": {otelmetrics.WithPrometheusAddr(scraped)},
-		"pushed":  {otelmetrics.WithOTLP(servers.StartCollector(t, prometheus).GRPC)},
-		"native":  {otelmetrics.WithOTLP(prometheus.OTLPEndpoint()), exponential},
+		"scraped": {otelmetrics.WithPrometheusAddr(addr)},
+		"renamed": {
+			otelmetrics.WithPrometheusAddr(renamedAddr), otelmetrics.WithPrometheusNamespace(names.Namespace), otelmetrics.WithPrometheusTranslation(names.Translation),
+		},
+		"pushed": {otelmetrics.WithOTLP(servers.StartCollector(t, prometheus).GRPC)},
+		"native": {otelmetrics.WithOTLP(prometheus.OTLPEndpoint()), native},
 	} {
 		providers[job] = metrictest.New(t, append(opts, otelmetrics.WithServiceName(job), otelmetrics.WithInterval(500*time.Millisecond))...)
 		breakEverything(t, providers[job])
-		monitor, err := health.New(providers[job], fast, own, health.WithInterval(500*time.Millisecond))
+		monitor, err := health.New(providers[job], fast, own, objective, health.WithInterval(500*time.Millisecond))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -114,19 +120,19 @@ scrape_configs: [{job_name: scraped, static_configs: [{targets: [%q]}]}]
 			}
 			slices.Sort(inProcess)
 			got, err := firing(job)
-			if err == nil && (len(got) != 21 || !slices.Equal(got, inProcess)) {
-				err = fmt.Errorf("job %s: Prometheus has %v and the monitor %v, want the same 21", job, got, inProcess)
+			if err == nil && (len(got) != all || !slices.Equal(got, inProcess)) {
+				err = fmt.Errorf("job %s: Prometheus has %v and the monitor %v, want the same %d", job, got, inProcess, all)
 			}
 			return err
 		})
 	}
 
 	texts, err := servers.Get(t.Context(), prometheus.URL+"/api/v1/alerts")
-	if err != nil || strings.Contains(string(texts), "error expanding") || strings.Count(string(texts), ` \"main`) < 3*15 {
+	if err != nil || strings.Contains(string(texts), "error expanding") || strings.Count(string(texts), ` \"main`) < len(monitors)*15 {
 		t.Errorf("the descriptions do not name their components: %v\n%s", err, texts)
 	}
 
-	// Once a job has gone, that is all that fires: not the last values that it pushed.
+	// Once a job has gone, that is all that fires: not the last values that it pushed. What it burnt stays burnt.
 	for _, p := range providers {
 		if err := p.Shutdown(t.Context()); err != nil {
 			t.Fatal(err)
@@ -135,31 +141,10 @@ scrape_configs: [{job_name: scraped, static_configs: [{targets: [%q]}]}]
 	for job := range providers {
 		servers.Eventually(t, time.Minute, func() error {
 			got, err := firing(job)
-			if err == nil && !slices.Equal(got, []string{"WeirStoppedReporting"}) {
+			if err == nil && !slices.Equal(got, []string{"LatencyFastBurn", "LatencySlowBurn", "WeirStoppedReporting"}) {
 				err = fmt.Errorf("job %s has gone, and has %v", job, got)
 			}
 			return err
 		})
-	}
-}
-
-func TestAlertsFireOnAScrapeWithANamespaceAndAnotherTranslation(t *testing.T) {
-	t.Parallel()
-	fast := health.WithThresholds(health.DefaultThresholds().Faster(60))
-	var files, jobs []string
-	for i, names := range namings[1:] {
-		job, addr := fmt.Sprint("job", i), servers.FreeAddr(t)
-		breakEverything(t, metrictest.New(t, otelmetrics.WithPrometheusAddr(addr),
-			otelmetrics.WithPrometheusNamespace(names.Namespace), otelmetrics.WithPrometheusTranslation(names.Translation)))
-		files = append(files, strconv.Quote(writeRules(t, fast, health.WithSelector("job="+job), health.WithPrometheusNames(names.Namespace, names.Translation))))
-		jobs = append(jobs, fmt.Sprintf("{job_name: %s, static_configs: [{targets: [%q]}]}", job, addr))
-	}
-	prometheus := servers.StartPrometheus(t, servers.WriteFile(t, "prometheus.yaml", fmt.Sprintf(`
-global: {scrape_interval: 500ms, evaluation_interval: 500ms}
-rule_files: [%s]
-scrape_configs: [%s]
-`, strings.Join(files, ", "), strings.Join(jobs, ", "))))
-	for i := range jobs {
-		prometheus.WaitValue(fmt.Sprintf(`count(ALERTS{alertstate="firing", job="job%d"})`, i), 20)
 	}
 }

@@ -3,7 +3,6 @@ package alerts_test
 
 import (
 	"fmt"
-	"maps"
 	"math"
 	"os/exec"
 	"slices"
@@ -28,11 +27,42 @@ type transport struct {
 	labels string
 	ended  string // what follows a series' last sample
 	names  servers.Names
+	job    string
+	length time.Duration
+	// native, if set, writes a histogram with these bounds and measurements as one sample.
+	native func(bounds []float64, counts map[float64]float64) string
 }
 
-var transports = []transport{
-	{"scraped", 15 * time.Second, `otel_scope_name="weir",otel_scope_version="1",`, "stale", servers.Names{}},
-	{"pushed", time.Minute, "", "_", servers.Names{}},
+var (
+	scraped = transport{
+		name: "scraped", step: 15 * time.Second, labels: `otel_scope_name="weir",otel_scope_version="1",`, ended: "stale", job: "shop", length: scenarios.Length,
+	}
+	pushed      = transport{name: "pushed", step: time.Minute, ended: "_", job: "shop", length: scenarios.Length}
+	transports  = []transport{scraped, pushed}
+	custom      = pushed.asNative("native with custom buckets", customBuckets)
+	exponential = pushed.asNative("native", exponentialBuckets)
+)
+
+func (tr transport) asNative(name string, native func([]float64, map[float64]float64) string) transport {
+	tr.name, tr.native = name, native
+	return tr
+}
+
+func nativeSample(layout string, bounds []float64, counts map[float64]float64) string {
+	buckets, count := make([]int, len(bounds)+1), 0
+	for each, n := range counts {
+		i, _ := slices.BinarySearch(bounds, each)
+		buckets[i], count = buckets[i]+int(n), count+int(n)
+	}
+	return fmt.Sprintf("{{%s count:%d buckets:%v}}", layout, count, buckets)
+}
+
+func customBuckets(bounds []float64, counts map[float64]float64) string {
+	return nativeSample(fmt.Sprint("schema:-53 custom_values:", bounds), bounds, counts)
+}
+
+func exponentialBuckets(_ []float64, counts map[float64]float64) string {
+	return nativeSample("schema:-2 offset:0", []float64{1, 16}, counts)
 }
 
 type testGroup struct {
@@ -87,70 +117,96 @@ func testRules(t *testing.T, rules string, every time.Duration, groups ...testGr
 	promtool(t, "test", "rules", servers.WriteFile(t, "tests.yaml", string(text)))
 }
 
-func (tr transport) values(course scenarios.Course) string {
+// values writes the samples of a series, which is absent where sample gives "".
+func (tr transport) values(sample func(minute float64) string) string {
 	var values []string
 	gap := "_"
-	for at := time.Duration(0); at <= scenarios.Length; at += tr.step {
-		if v := course(at.Minutes()); math.IsNaN(v) {
+	for at := time.Duration(0); at <= tr.length; at += tr.step {
+		if v := sample(at.Minutes()); v == "" {
 			values, gap = append(values, gap), "_"
 		} else {
-			values, gap = append(values, strconv.FormatFloat(v, 'f', -1, 64)), tr.ended
+			values, gap = append(values, v), tr.ended
 		}
 	}
 	return strings.Join(values, " ")
 }
 
 func (tr transport) input(instance string, all []scenarios.Series) (input []inputSeries) {
-	courses := map[string][]scenarios.Course{}
+	byLabels := map[[2]string][]scenarios.Series{}
 	for _, s := range all {
-		labels := fmt.Sprintf(`%sjob="shop",instance=%q`, tr.labels, instance)
+		labels := fmt.Sprintf(`%sjob=%q,instance=%q`, tr.labels, tr.job, instance)
 		for _, kv := range s.Attributes() {
-			labels += fmt.Sprintf(",%q=%q", tr.names.Label(kv.Key), kv.Value.String())
-		}
-		if s.Metric.Kind != semconv.KindHistogram {
-			courses[fmt.Sprintf("{%q,%s}", tr.names.Metric(s.Metric), labels)] = []scenarios.Course{s.Value}
-			continue
-		}
-		count := fmt.Sprintf("{%q,%s}", tr.names.Metric(s.Metric)+"_count", labels)
-		courses[count] = append(courses[count], s.Value)
-		for _, bound := range append(slices.Clone(s.Metric.Buckets), math.Inf(1)) {
-			name := fmt.Sprintf(`{%q,%s,le="%v"}`, tr.names.Metric(s.Metric)+"_bucket", labels, bound)
-			if s.Each <= bound {
-				courses[name] = append(courses[name], s.Value)
-			} else {
-				courses[name] = append(courses[name], func(minute float64) float64 { return 0 * s.Value(minute) })
+			if value := kv.Value.String(); value != "" {
+				labels += fmt.Sprintf(",%q=%q", tr.names.Label(kv.Key), value)
 			}
 		}
+		key := [2]string{tr.names.Metric(s.Metric), labels}
+		byLabels[key] = append(byLabels[key], s)
 	}
-	for _, name := range slices.Sorted(maps.Keys(courses)) {
-		input = append(input, inputSeries{name, tr.values(func(minute float64) (sum float64) {
-			for _, course := range courses[name] {
-				sum += course(minute)
+	for key, parts := range byLabels {
+		add := func(suffix, le string, write func(counts map[float64]float64) string) {
+			input = append(input, inputSeries{fmt.Sprintf("{%q,%s%s}", key[0]+suffix, key[1], le), tr.values(func(minute float64) string {
+				counts := map[float64]float64{}
+				for _, s := range parts {
+					if counts[s.Each] += s.Value(minute); math.IsNaN(counts[s.Each]) {
+						return ""
+					}
+				}
+				return write(counts)
+			})})
+		}
+		switch m := parts[0].Metric; {
+		case m.Kind != semconv.KindHistogram:
+			add("", "", upTo(math.Inf(1)))
+		case tr.native != nil:
+			add("", "", func(counts map[float64]float64) string { return tr.native(m.Buckets, counts) })
+		default:
+			add("_count", "", upTo(math.Inf(1)))
+			for _, bound := range append(slices.Clone(m.Buckets), math.Inf(1)) {
+				le := fmt.Sprint(bound)
+				if tr.name == scraped.name && !strings.ContainsAny(le, ".eI") {
+					le += ".0"
+				}
+				add("_bucket", fmt.Sprintf(",le=%q", le), upTo(bound))
 			}
-			return sum
-		})})
+		}
 	}
 	return input
 }
 
-// group checks all alerts at every step. A count of 1 shows that partitions and tables share an alert.
+func upTo(bound float64) func(map[float64]float64) string {
+	return func(counts map[float64]float64) string {
+		var sum float64
+		for each, n := range counts {
+			if each <= bound {
+				sum += n
+			}
+		}
+		return strconv.FormatFloat(sum, 'f', -1, 64)
+	}
+}
+
+// firingCheck takes "alert value" for each value of the label. A count of 1 shows that partitions and tables share an alert.
+func firingCheck(at time.Duration, label string, firing []string) check {
+	c := check{Expr: fmt.Sprintf(`count by (alertname, %s) (ALERTS{alertstate="firing"})`, label), At: model.Duration(at).String()}
+	for _, f := range firing {
+		alert, value, _ := strings.Cut(f, " ")
+		labels := fmt.Sprintf("{alertname=%q,%s=%q}", alert, label, value)
+		c.Want = append(c.Want, sample{strings.Replace(labels, ","+label+`=""`, "", 1), 1})
+	}
+	return c
+}
+
+// group checks all alerts at every step.
 func (tr transport) group(s scenarios.Scenario) testGroup {
-	group := testGroup{Name: s.Name, Interval: model.Duration(tr.step).String()}
+	group := testGroup{Name: s.Name + ", " + tr.name, Interval: model.Duration(tr.step).String()}
 	for instance, series := range s.Instances {
 		group.Series = append(group.Series, tr.input(instance, series)...)
 	}
-	for at := tr.step; at <= scenarios.Length; at += tr.step {
-		firing, sure := s.Want(at, tr.step)
-		if !sure {
-			continue
+	for at := tr.step; at <= tr.length; at += tr.step {
+		if firing, sure := s.Want(at, tr.step); sure {
+			group.Checks = append(group.Checks, firingCheck(at, "instance", firing))
 		}
-		c := check{Expr: `count by (alertname, instance) (ALERTS{alertstate="firing"})`, At: model.Duration(at).String()}
-		for _, f := range firing {
-			alert, instance, _ := strings.Cut(f, " ")
-			labels := fmt.Sprintf("{alertname=%q,instance=%q}", alert, instance)
-			c.Want = append(c.Want, sample{strings.Replace(labels, `,instance=""`, "", 1), 1})
-		}
-		group.Checks = append(group.Checks, c)
 	}
 	return group
 }
@@ -235,7 +291,7 @@ func TestAnAlertHasTheSameLabelsAndTextsScrapedOrPushed(t *testing.T) {
 }
 
 func TestASelectorLeavesOtherSeriesAlone(t *testing.T) {
-	s, tr := leak(t), transports[1]
+	s, tr := leak(t), pushed
 	s.Instances["b"] = s.Instances["a"]
 	testRules(t, writeRules(t, health.WithSelector(`instance=~'a|c', note!="a\"}\n{{"`)), tr.step, tr.group(s))
 }

@@ -3,6 +3,8 @@ package scenarios
 import (
 	"slices"
 
+	"go.opentelemetry.io/otel/attribute"
+
 	"github.com/weir/weir/semconv"
 )
 
@@ -65,6 +67,14 @@ func limiterFamilies() []family {
 	}}
 }
 
+// second has the series be those of another component with the same name.
+func second(series []Series) []Series {
+	for i := range series {
+		series[i].With = append(series[i].With, attribute.Int("weir.instance", 2))
+	}
+	return series
+}
+
 func limiterEdges() []Scenario {
 	zero := level(0)
 	leaked := limiter(level(100), zero, zero, zero)
@@ -77,6 +87,7 @@ func limiterEdges() []Scenario {
 		one("leak/a release ends it", limiter(level(100), zero, rising(600, 12, end), zero), leak(5, 12)),
 		one("leak/after a restart", restarted(13, limiter(level(100), zero, rising(600, 0, 2), zero)), leak(7, 13), leak(20, end)),
 		one("leak/disabled", leaked[1:]),
+		one("leak/the older of two with one name", append(second(limiter(level(10), zero, steady(600), zero)), leaked...), leak(5, end)),
 	}
 }
 

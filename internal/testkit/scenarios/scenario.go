@@ -77,7 +77,7 @@ func (s Scenario) Want(at, step time.Duration) (firing []string, sure bool) {
 	return firing, true
 }
 
-const end = 1000 // a minute that never comes
+const end = 1e6 // a minute that never comes
 
 var absent = math.NaN()
 
