@@ -44,7 +44,7 @@ type histogramConfig interface {
 func newHistogram[Histogram, Option any](
 	p *Provider, name string, options []Option, config histogramConfig, create func(string, ...Option) (Histogram, error),
 ) (Histogram, error) {
-	bounds, readers := cells.DefaultBounds(config.Unit()), p.readers()
+	bounds, readers := cells.DefaultBounds(name, config.Unit()), p.readers()
 	switch {
 	case config.ExplicitBucketBoundaries() != nil:
 	case slices.ContainsFunc(readers, (*reader).hasOwnBounds):

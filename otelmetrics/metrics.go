@@ -1,6 +1,7 @@
 package otelmetrics
 
 import (
+	"fmt"
 	"sync"
 
 	"go.opentelemetry.io/otel/metric"
@@ -103,7 +104,7 @@ func (m *selfMetrics) reportCut(scope, metric string, limit int) {
 	m.cut[metricName{scope, metric}] = true
 	m.mu.Unlock()
 	if !reported {
-		report.Handle(cells.CutError(scope, metric, limit))
+		report.Handle(fmt.Errorf("%w; the SDK keeps the whole value in memory for an instrument of the plain API", cells.CutError(scope, metric, limit)))
 	}
 }
 

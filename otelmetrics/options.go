@@ -58,7 +58,7 @@ func WithProducer(p sdkmetric.Producer) Option {
 
 // WithView adds views, for handles and the plain API alike. A view costs a handle
 // no speed, unless it changes the metric's kind or brings an exemplar reservoir:
-// such a metric is left to the SDK.
+// such a metric is left to the SDK. Of views that give one instrument the same name, the first counts.
 func WithView(views ...sdkmetric.View) Option {
 	if slices.ContainsFunc(views, func(v sdkmetric.View) bool { return v == nil }) {
 		return refuse(errors.New("WithView: a view is nil"))
@@ -77,7 +77,8 @@ func WithSeriesLimit(n int) Option {
 
 // WithMaxValueBytes sets the length at which an attribute's value is cut, in
 // every output. Series that are then equal are merged. The default is 16 KiB.
-// A smaller limit does not apply to the resource.
+// A smaller limit does not apply to the resource, nor one below 255 to Weir's own metrics.
+// A handle keeps only the cut value. For the plain API, the SDK keeps the whole value in memory.
 func WithMaxValueBytes(n int) Option {
 	if n < 1 {
 		return refuse(fmt.Errorf("WithMaxValueBytes(%d): the length must be at least 1", n))

@@ -1,8 +1,10 @@
 package otelmetrics
 
 import (
+	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/sdk/instrumentation"
@@ -32,6 +34,7 @@ func (p *Provider) newRegistry() *cells.Registry {
 			}
 			return bridge.Plan(scope, def)
 		},
+		Pulls:       []*cells.Reader{p.pull.cells, p.inProcess.cells},
 		Added:       bridge.Observe,
 		Overflowed:  func(metric string) { p.self.overflowed(metric) },
 		SeriesLimit: c.seriesLimit, MaxValueBytes: c.maxValueBytes, Exemplars: c.exemplars,
@@ -79,11 +82,36 @@ func (p *Provider) plan(scope string, def cells.Definition) (plan cells.Plan, ok
 			if i < 0 {
 				i, specs = len(specs), append(specs, spec)
 			}
-			specs[i].Readers = append(specs[i].Readers, r.cells)
+			if specs[i].Readers = append(specs[i].Readers, r.cells); r == p.pull {
+				specs[i].Readers = append(specs[i].Readers, p.inProcess.cells)
+			}
 		}
 		plan.Streams = append(plan.Streams, specs...)
 	}
 	return plan, true
+}
+
+// firstOfEachName keeps a view from matching if an earlier one exports the instrument
+// under the same name. A backend would add the two streams up.
+func (p *Provider) firstOfEachName(views []sdkmetric.View) (first []sdkmetric.View) {
+	for i, view := range views {
+		first = append(first, func(instrument sdkmetric.Instrument) (sdkmetric.Stream, bool) {
+			stream, matches := view(instrument)
+			for j := 0; matches && j < i; j++ {
+				earlier, matched := views[j](instrument)
+				if _, drops := earlier.Aggregation.(sdkmetric.AggregationDrop); !matched || drops || !strings.EqualFold(earlier.Name, stream.Name) {
+					continue
+				}
+				// If these are equal the SDK ignores the later view too, as with a catch-all after a special case.
+				if matches = false; earlier.Description != stream.Description || earlier.Unit != stream.Unit {
+					p.log.Report("views of "+instrument.Name, fmt.Errorf("otelmetrics: views %d and %d both export %q as %q, so the later is ignored: "+
+						"join them, or give it another name", j+1, i+1, instrument.Name, stream.Name))
+				}
+			}
+			return stream, matches
+		})
+	}
+	return first
 }
 
 // streamsOf returns a stream for each view that matches, or the default one.

@@ -49,9 +49,10 @@ type Provider struct {
 	producers []*guard.Task[[]metricdata.ScopeMetrics]
 	functions functionTasks
 
-	pull    *reader // serves scrapes and Collect
-	scrape  *scrape.Endpoint
-	pushers []*pusher
+	pull      *reader // serves scrapes
+	inProcess *reader // serves Collect: it is pull with a place of its own in the cells
+	scrape    *scrape.Endpoint
+	pushers   []*pusher
 
 	runtimeDuplicates runtimestats.Duplicates
 
@@ -63,6 +64,7 @@ type Provider struct {
 // for. ctx is for New alone. If New fails it leaves nothing running.
 func New(ctx context.Context, opts ...Option) (*Provider, error) {
 	p := &Provider{pull: newPullReader(), stopped: make(chan struct{})}
+	p.inProcess = &reader{cells: new(cells.Reader), sdk: p.pull.sdk}
 	if err := p.prepare(ctx, opts); err != nil {
 		return nil, fmt.Errorf("otelmetrics: %w", err)
 	}
@@ -90,6 +92,7 @@ func (p *Provider) prepare(ctx context.Context, opts []Option) (err error) {
 	if p.config, err = newConfig(opts); err != nil {
 		return err
 	}
+	p.config.views = p.firstOfEachName(p.config.views)
 	if p.resource, err = newResource(ctx, p.config); err != nil {
 		return err
 	}
@@ -144,7 +147,10 @@ func (p *Provider) PrometheusAddr() string { return p.scrape.Addr() }
 // Collect returns all metrics, cumulative, and disturbs no exporter.
 // A callback that fails is reported, and is no error here.
 func (p *Provider) Collect(ctx context.Context) (metricdata.ResourceMetrics, error) {
-	rm, _, err := p.collect(ctx, p.pull)
+	rm, collection, err := p.collect(ctx, p.inProcess)
+	if collection != nil {
+		collection.Delivered()
+	}
 	return rm, err
 }
 

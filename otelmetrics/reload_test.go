@@ -259,3 +259,54 @@ func TestTheDeltasOfAnUpDownCounterAddUpOverAReload(t *testing.T) {
 		}
 	})
 }
+
+func TestASeriesThatEndsBetweenTwoProvidersGoesOnFromItsTotal(t *testing.T) {
+	inFreshProcess(t, func() {
+		pushed, vec := new(testkit.Exporter), instrument.NewScope("test").CounterVec(keyed("counter"))
+		first := must(otelmetrics.Setup(t.Context(), otelmetrics.WithExporter(pushed)))
+		vec.With("a").Add(100)
+		check(t, first.Shutdown(t.Context()))
+		vec.With("a").Inc()
+		vec.Delete("a")
+		check(t, must(otelmetrics.Setup(t.Context(), otelmetrics.WithExporter(pushed))).Shutdown(t.Context()))
+		if got := testkit.Sums(pushed.Take(), "counter"); !slices.Equal(got, []int64{100, 101}) {
+			t.Errorf("the pushes had %v", got)
+		}
+	})
+}
+
+func TestAStartNeverGoesBackWhileAProviderPushesDuringAReload(t *testing.T) {
+	inFreshProcess(t, func() {
+		to, scope := newBackend("push"), instrument.NewScope("test", instrument.WithSeriesLimit(3), instrument.WithExpiry(time.Millisecond))
+		vec := scope.CounterVec(keyed("counter"))
+		var recorded atomic.Int64
+		var stop atomic.Bool
+		var wg sync.WaitGroup
+		for range 2 {
+			wg.Go(func() {
+				for !stop.Load() {
+					value := string(rune('a' + recorded.Add(1)%20))
+					if vec.With(value).Inc(); value == "a" {
+						vec.Reset()
+					}
+					runtime.Gosched()
+				}
+			})
+		}
+		// The filter runs while the series move, and gives the new provider time to push.
+		slow := named("counter", sdkmetric.Stream{AttributeFilter: func(attribute.KeyValue) bool { time.Sleep(100 * time.Microsecond); return true }})
+		const reloads = 30
+		for i := range reloads {
+			p := must(otelmetrics.Setup(t.Context(), otelmetrics.WithExporter(&backendExporter{backend: to, scope: "test"}),
+				otelmetrics.WithInterval(time.Millisecond), otelmetrics.WithoutRuntimeMetrics(), otelmetrics.WithView(slow)))
+			if check(t, p.ForceFlush(t.Context())); i == reloads-1 {
+				stop.Store(true)
+				wg.Wait()
+			}
+			check(t, p.Shutdown(t.Context()))
+		}
+		if got := to.totals["counter"]; got != recorded.Load() || len(to.faults) > 0 {
+			t.Errorf("%d of %d arrived; %q", got, recorded.Load(), to.faults)
+		}
+	})
+}

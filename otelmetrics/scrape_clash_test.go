@@ -98,8 +98,8 @@ func TestTwoViewsThatGiveOneInstrumentTheSameNameAreReported(t *testing.T) {
 		otelmetrics.WithView(sdkmetric.NewView(orders, sdkmetric.Stream{Description: "Orders placed."})),
 		otelmetrics.WithView(sdkmetric.NewView(orders, sdkmetric.Stream{AttributeFilter: attribute.NewDenyKeysFilter(key)})))
 	scopeOn(p).Counter(plain("orders")).Inc()
-	assertScraped(t, p.Handler(), "orders_total", values{"{}": 2})
-	assertReports(t, reported, "do two views match one instrument?", 1)
+	assertScraped(t, p.Handler(), "orders_total", values{"{}": 1})
+	assertReports(t, reported, `views 1 and 2 both export "orders"`, 1)
 	assertReports(t, reported, "", 1)
 }
 

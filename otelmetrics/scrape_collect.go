@@ -43,5 +43,6 @@ func (p *Provider) collectForScrape() exposition.Reader {
 			p.log.Report("scrape", fmt.Errorf("otelmetrics: scrape: %w", err))
 		}
 		use(append(exposition.FromSDK(p.scrape.WithoutBridged(c.scopes)), exposition.FromCells(c.handles)...))
+		c.Delivered()
 	}
 }

@@ -84,7 +84,7 @@ func (s *Scope) Gauge(m semconv.Metric) *Gauge {
 	return s.GaugeVec(m).With()
 }
 
-// Set sets the value. NaN and infinity are dropped.
+// Set sets the value. After NaN or infinity the gauge has no data point until its next value.
 func (g *Gauge) Set(v float64) { (*cells.Gauge)(g).Set(v) }
 
 // Add adds v, which may be negative. A gauge that was never set counts as 0.
@@ -125,7 +125,7 @@ func (h *Histogram) RecordContext(ctx context.Context, v float64) {
 }
 
 // RecordSince records the time since start in the metric's unit: ns, us, ms, s,
-// min, h or d. For any other unit, or none, it records seconds.
+// min, h or d, or without a unit the one that its name ends in. Otherwise it records seconds.
 func (h *Histogram) RecordSince(start time.Time) {
 	(*cells.Histogram)(h).RecordDuration(time.Since(start))
 }

@@ -164,6 +164,7 @@ func TestNoHandleAllocatesWithViewsOrExpiry(t *testing.T) {
 	scope := scopeOn(metrics, instrument.WithExpiry(time.Nanosecond))
 	counter, gauge := scope.CounterVec(keyed("counter")).With("a"), scope.GaugeVec(keyed("gauge")).With("a")
 	viewed, native := scope.HistogramVec(keyed("viewed")).With("a"), scope.Histogram(semconv.Metric{Name: "native", Exponential: true})
+	must(metrics.Collect(t.Context()))
 	metrics.AssertAbsent("counter") // so the first measurement wakes it
 	start, v := time.Now(), 1.0
 	if n := testing.AllocsPerRun(1, func() {

@@ -39,7 +39,7 @@ func WithAttributes(attributes ...attribute.KeyValue) Option {
 }
 
 // WithSeriesLimit sets how many series each metric may have, counted over all
-// scopes of the name, besides its overflow series. The default is 10,000, or
+// scopes of the name and after a view's filter, besides its overflow series. The default is 10,000, or
 // the limit given to Weir's provider. Another provider applies its own limit as
 // well: the stock SDK's is 2,000.
 func WithSeriesLimit(n int) Option {
@@ -53,9 +53,9 @@ func WithSeriesLimit(n int) Option {
 }
 
 // WithExpiry lets a series of a Vec leave the export and the series limit when it
-// has had no measurement for idle, and every push has had its last value. Use it
-// for attribute values that come and go, such as tenants or pods. The default, and
-// 0, is never.
+// has had no measurement for idle. It is exported until the pushes and the scrape
+// have had its last value. Use it for attribute values that come and go, such as
+// tenants or pods. The default, and 0, is never.
 //
 // The series comes back at its next measurement, from zero and with a new start
 // time, also through a handle that you have kept. Idleness is judged at each

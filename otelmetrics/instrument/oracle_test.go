@@ -102,14 +102,19 @@ var overflowSet = attribute.NewSet(overflow)
 
 // with returns the life that a measurement goes to, and its attributes.
 func (o *oracle) with(id seriesID) (*life, attribute.Set) {
-	others := 0
-	for live := range o.live {
+	cells, exported := 0, map[*life]bool{}
+	for live, l := range o.live {
 		if live.name == id.name && live.set != overflowSet {
-			others++
+			cells, exported[l] = cells+1, true
 		}
 	}
-	if o.live[id] == nil && others >= o.limit {
-		id.set = overflowSet
+	if o.live[id] == nil && cells >= o.limit {
+		// The limit counts what the filter leaves, so such a series shares the cell of that.
+		id.set, _ = id.set.Filter(o.filter)
+		fits := (len(exported) < o.limit || exported[o.lives[id]]) && (cells < 2*o.limit || o.live[id] != nil)
+		if !fits || o.filter == nil || !o.inCells(id.name) || id.name == gaugeName {
+			id.set = overflowSet
+		}
 	}
 	if o.live[id] == nil {
 		exported := id

@@ -66,11 +66,14 @@ func (s *Scope) Close() error {
 	return nil
 }
 
-// maxErrors bounds the memory of a scope that is given bad definitions in a loop.
-const maxErrors = 100
+// These bound the memory of a scope that is given bad definitions in a loop.
+const maxErrors, maxErrorBytes = 100, 2000
 
 func (s *Scope) fail(err error) {
-	err = fmt.Errorf("instrument: scope %s: %w", s.owner.Scope, err)
+	err = fmt.Errorf("instrument: scope %.300s: %w", s.owner.Scope, err)
+	if text := err.Error(); len(text) > maxErrorBytes { // it quotes something huge; its end says what is wrong
+		err = errors.New(strings.ToValidUTF8(text[:maxErrorBytes/2]+"…"+text[len(text)-maxErrorBytes/2:], ""))
+	}
 	s.mu.Lock()
 	fresh := len(s.errs) < maxErrors &&
 		!slices.ContainsFunc(s.errs, func(e error) bool { return e.Error() == err.Error() })

@@ -66,7 +66,7 @@ func TestInvalidMeasurementsAreDroppedCountedAndReportedOnce(t *testing.T) {
 	float.Add(-1)
 	metrics.AssertCounter("counter", 0)
 	metrics.AssertCounter("float", 2)
-	metrics.AssertGauge("gauge", 2)
+	metrics.AssertAbsent("gauge")
 	metrics.AssertHistogram("histogram", 1, 2)
 	metrics.AssertCounter("weir.measurement.invalid", 9, semconv.ErrorTypeKey.String("not_finite"))
 	metrics.AssertCounter("weir.measurement.invalid", 3, semconv.ErrorTypeKey.String("negative"))

@@ -45,7 +45,7 @@ func (f *Family) cleanValue(t attribute.Type, text string) (clean string, cut, o
 		}
 		return text, false, true
 	}
-	clean, cut = attrs.CleanText(text, f.registry.host.MaxValueBytes)
+	clean, cut = attrs.CleanText(text, f.maxValueBytes)
 	return clean, cut, true
 }
 
@@ -101,7 +101,7 @@ func (x *Index) buildSet(f *Family, values []string) (_ attribute.Set, cut bool)
 		kvs = append(kvs, attribute.KeyValue{Key: x.attributes[i].Key, Value: value})
 	}
 	// This cuts the scope's attributes, and values that were cleaned for another provider.
-	set, changes := attrs.CleanSet(attribute.NewSet(kvs...), f.registry.host.MaxValueBytes)
+	set, changes := attrs.CleanSet(attribute.NewSet(kvs...), f.maxValueBytes)
 	return set, changes.Cut
 }
 

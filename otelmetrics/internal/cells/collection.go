@@ -89,59 +89,56 @@ type Collection struct {
 // Begin starts a collection. The sources have run, and gave the reports.
 func (r *Registry) Begin(reader *Reader, reports Reports) *Collection {
 	c := &Collection{registry: r, reader: reader, reports: reports, tick: r.ticks.Add(1), time: time.Now()}
-	if reader.isPush {
-		c.since, reader.previous = reader.previous, c.time
+	if previous := reader.began.Swap(new(c.time)); previous != nil {
+		c.since = *previous
 	}
 	return c
 }
 
-// Delivered records that a push has brought this collection to its receiver.
-func (c *Collection) Delivered() { c.reader.delivered.Store(c.tick) }
+// Delivered records that this collection has reached the reader's receiver.
+func (c *Collection) Delivered() {
+	for old := c.reader.delivered.Load(); old < c.tick; old = c.reader.delivered.Load() {
+		c.reader.delivered.CompareAndSwap(old, c.tick)
+	}
+}
 
 // Read appends the metrics of the wanted scopes that have points. Those of one scope are adjacent.
 func (c *Collection) Read(metrics []Metric, buffer *Buffer, wanted func(scope string) bool) []Metric {
-	freed := false
-	for _, g := range c.registry.allGroups() {
-		if !wanted(g.scope) {
-			continue
-		}
+	groups := slices.DeleteFunc(slices.Clone(c.registry.allGroups()), func(g *group) bool { return !wanted(g.scope) })
+	for _, g := range groups {
 		families, streams := g.snapshot()
 		for _, f := range families {
 			if !f.Plan.External {
-				c.drain(f)
+				f.drain(c.tick, c)
 			}
 		}
 		metrics = c.readStreams(metrics, streams, buffer)
-		freed = g.freeUnused() || freed
 	}
-	if freed {
-		c.registry.forgetFreedGroups()
-	}
+	c.registry.sweep(groups)
 	return metrics
 }
 
 // ReadFamily is Read for a family whose plan is external.
 func (c *Collection) ReadFamily(f *Family) []Metric {
-	c.drain(f)
+	f.drain(c.tick, c)
 	return c.readStreams(nil, f.streams, new(Buffer))
 }
 
-func (c *Collection) drain(f *Family) {
+// drain empties the cells into their outputs, for work that began at tick. It tells c of an overflow, unless c is nil.
+func (f *Family) drain(began uint64, c *Collection) {
 	f.settle()
 	f.mu.Lock()
-	now := time.Now()
-	// A collection that began after c may have read f already, without what c finds now.
-	tick := max(c.tick, f.lastTick+1)
-	f.lastTick = max(c.tick, f.lastTick)
+	// A collection that began later may have read f already, without what is found now.
+	tick, p := max(began, f.lastTick+1), f.progress()
+	f.lastTick = max(began, f.lastTick)
 	for _, x := range f.indexes {
-		x.drain(f, now, tick)
+		x.drain(f, p, tick)
 	}
-	for _, s := range f.streams {
-		s.removeEnded(now, c.registry.host.Pushes)
-	}
-	overflowed, limit := f.overflowed, 0
-	if f.overflowed, f.lastDrain = false, now; overflowed {
-		limit = cmp.Or(f.highestLimit(), c.registry.host.SeriesLimit)
+	f.removeEnded(false)
+	f.lastDrain.Store(new(p.now))
+	overflowed, limit := f.overflowed && c != nil, 0
+	if overflowed {
+		f.overflowed, limit = false, cmp.Or(f.highestLimit(), f.registry.host.SeriesLimit)
 	}
 	f.mu.Unlock()
 	if overflowed {
@@ -165,12 +162,10 @@ func (c *Collection) noteOverflow(f *Family, limit int) {
 func (c *Collection) readStreams(metrics []Metric, streams []*Stream, buffer *Buffer) []Metric {
 	for _, s := range streams {
 		m := Metric{Stream: s, Delta: c.reader.delta[s.Kind], Time: c.time}
-		switch {
-		case !slices.Contains(s.Readers, c.reader):
-		case s.Kind == semconv.KindGauge:
-			m.Points = c.readGaugeStream(s, buffer)
-		default:
-			m.Points = c.readOutputs(s, m.Delta, buffer)
+		if s.Kind != semconv.KindGauge {
+			m.Points = c.readOutputs(s, buffer)
+		} else if slices.Contains(s.Readers, c.reader) {
+			m.Points = c.readGauges(s, buffer)
 		}
 		if !m.Delta {
 			m.Time = time.Now() // after the start of a series made meanwhile
@@ -185,27 +180,26 @@ func (c *Collection) readStreams(metrics []Metric, streams []*Stream, buffer *Bu
 	return metrics
 }
 
-// readOutputs copies the values of s, and moves the reader's cursor past them.
-func (c *Collection) readOutputs(s *Stream, delta bool, buffer *Buffer) []Point {
+// readOutputs copies the values of s, if it is for this reader. Deltas are cleared.
+func (c *Collection) readOutputs(s *Stream, buffer *Buffer) []Point {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.lastRead = time.Now().UnixNano()
-	cursor := slices.Index(s.cursors, c.reader)
+	if s.collections++; !slices.Contains(s.Readers, c.reader) {
+		return nil
+	}
+	position := slices.Index(s.deltaReaders, c.reader) // or wholeTotal
 	points := carve(&buffer.points, len(s.outputs))[:0]
 	if s.Kind == semconv.KindHistogram {
-		return s.appendHistograms(points, cursor, delta, buffer)
+		return s.appendHistograms(points, position, buffer)
 	}
 	for _, o := range s.outputs {
-		value, unread := o.total, number(0)
-		// A series that has not changed is only read, which spares writing its cache line back.
-		if cursor >= 0 && *o.unreadAt(cursor) != 0 {
-			unread, *o.unreadAt(cursor) = *o.unreadAt(cursor), 0
-		}
-		if delta {
-			value = unread
-		}
-		if o.more != nil && o.more.absent > 0 && o.more.absent == o.cells && (unread == 0 || !c.reader.isPush) {
+		// A push still gets the last value of a series that its function has stopped reporting.
+		if o.absent > 0 && o.absent >= o.cells && (!c.reader.isPush || c.reader.delivered.Load() >= o.changedAt(0).tick) {
 			continue
+		}
+		value := o.total
+		if position != wholeTotal {
+			value, o.more.unread[position] = o.more.unread[position], 0
 		}
 		// Setting the fields in place is much faster than appending a Point.
 		points = points[:len(points)+1]
@@ -220,19 +214,18 @@ func (c *Collection) readOutputs(s *Stream, delta bool, buffer *Buffer) []Point 
 	return points
 }
 
-func (s *Stream) appendHistograms(points []Point, cursor int, delta bool, buffer *Buffer) []Point {
+func (s *Stream) appendHistograms(points []Point, position int, buffer *Buffer) []Point {
 	for _, o := range s.outputs {
-		d := &o.more.histogram
-		if delta {
-			d = &o.more.unreadHistogram[cursor]
-		} else if d.Count == 0 && o.more.zeroStart {
+		d := o.histogramAt(position)
+		if d.Count == 0 && (position != wholeTotal || !o.more.zeroStart) {
+			continue
+		}
+		if d.Count == 0 {
 			d.reset(&s.Layout)
 		}
-		if d.Count > 0 || o.more.zeroStart && !delta {
-			points = append(points, Point{Attrs: o.attrs, Start: o.start, Histogram: buffer.copyOf(d)})
-		}
-		if cursor >= 0 {
-			o.more.unreadHistogram[cursor].Count = 0
+		points = append(points, Point{Attrs: o.attrs, Start: o.start, Histogram: buffer.copyOf(d)})
+		if position != wholeTotal {
+			d.Count = 0
 		}
 	}
 	return points

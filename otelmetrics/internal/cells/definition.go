@@ -1,7 +1,6 @@
 package cells
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -22,8 +21,8 @@ type Definition struct {
 	Kind                    semconv.Kind
 	Float                   bool
 	Bounds                  []float64
-	OwnBounds               bool // whether the metric names its bounds, or has those of its unit
-	timeUnit                time.Duration
+	OwnBounds               bool          // whether the metric names its bounds, or has those of its unit
+	timeUnit                time.Duration // 0 if its unit is not one of time
 	Exponential             bool
 }
 
@@ -34,7 +33,7 @@ const maxNameLength = 255
 // timeUnits has UCUM's units of time, and the names that Prometheus gives them.
 var timeUnits = map[string]time.Duration{
 	"ns": time.Nanosecond, "us": time.Microsecond, "µs": time.Microsecond, "μs": time.Microsecond, "ms": time.Millisecond,
-	"min": time.Minute, "h": time.Hour, "d": 24 * time.Hour,
+	"s": time.Second, "seconds": time.Second, "min": time.Minute, "h": time.Hour, "d": 24 * time.Hour,
 	"nanoseconds": time.Nanosecond, "microseconds": time.Microsecond, "milliseconds": time.Millisecond,
 	"minutes": time.Minute, "hours": time.Hour, "days": 24 * time.Hour,
 }
@@ -42,15 +41,15 @@ var timeUnits = map[string]time.Duration{
 // define checks m for use as the given kind and fills in its defaults.
 func define(m semconv.Metric, kind semconv.Kind, float bool) (Definition, error) {
 	def := Definition{Name: m.Name, Unit: m.Unit, Description: attrs.RepairText(m.Description), Kind: kind, Float: float}
-	def.timeUnit = cmp.Or(timeUnits[m.Unit], time.Second)
 	if def.OwnBounds = len(m.Buckets) > 0; def.OwnBounds && kind == semconv.KindHistogram && math.IsInf(m.Buckets[len(m.Buckets)-1], 1) {
 		m.Buckets = m.Buckets[:len(m.Buckets)-1] // the last bucket always reaches +Inf
 	}
 	if err := check(m, kind); err != nil {
-		return Definition{}, fmt.Errorf("metric %q: %w", m.Name, err)
+		return Definition{}, fmt.Errorf("metric %.300q: %w", m.Name, err)
 	}
+	def.timeUnit = timeUnits[unitOf(m.Name, m.Unit)]
 	if def.Exponential, def.Bounds = m.Exponential, slices.Clone(m.Buckets); kind == semconv.KindHistogram && !def.OwnBounds {
-		def.Bounds = DefaultBounds(m.Unit)
+		def.Bounds = DefaultBounds(m.Name, m.Unit)
 	}
 	return def, nil
 }

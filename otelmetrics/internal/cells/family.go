@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/weir/weir/internal/report"
 	"github.com/weir/weir/semconv"
@@ -20,29 +19,37 @@ type Family struct {
 	Scope string
 	Plan  Plan
 
-	registry *Registry
-	streams  []*Stream
-	layout   *cellLayout // of a histogram
-	woken    atomic.Pointer[series]
-	reported struct {
+	registry      *Registry
+	streams       []*Stream
+	layout        *cellLayout // of a histogram
+	maxValueBytes int
+	woken         atomic.Pointer[series]
+	lastDrain     atomic.Pointer[time.Time]
+	reported      struct {
 		dropped       [dropReasons]atomic.Bool
 		overflow, cut atomic.Bool
 		unlisted      atomic.Bool
+		noTimeUnit    atomic.Bool
 	}
 
 	mu         *sync.Mutex // the group's
 	acquired   int
-	indexes    []*Index // oldest first
-	live       liveSeries
+	indexes    []*Index             // oldest first
 	waiting    map[*series]struct{} // taken from woken, and not settled yet
-	lastDrain  time.Time
-	lastTick   uint64       // the highest of the collections that have drained it
-	overflowed bool         // since the last collection
-	drained    Distribution // scratch space
+	lastTick   uint64               // the highest of the collections that have drained it
+	overflowed bool                 // since the last collection
+	drained    Distribution         // scratch space
 }
 
+// ownScopes begins the names of Weir's own scopes. Alerts match their values, so a small limit does not cut those.
+const ownScopes = "github.com/weir/weir/"
+
 func newFamily(r *Registry, g *group, def Definition, plan Plan) *Family {
-	f := &Family{Definition: def, Scope: g.scope, Plan: plan, registry: r, mu: &g.mu, lastDrain: time.Now()}
+	f := &Family{Definition: def, Scope: g.scope, Plan: plan, registry: r, mu: &g.mu}
+	f.lastDrain.Store(new(time.Now()))
+	if f.maxValueBytes = r.host.MaxValueBytes; strings.HasPrefix(f.Scope, ownScopes) {
+		f.maxValueBytes = max(f.maxValueBytes, maxNameLength)
+	}
 	var union Layout
 	for _, spec := range plan.Streams {
 		for _, s := range g.streamsFor(f, spec) {
@@ -61,11 +68,6 @@ func newFamily(r *Registry, g *group, def Definition, plan Plan) *Family {
 // Registry returns the registry that f is in.
 func (f *Family) Registry() *Registry { return f.registry }
 
-func (f *Family) isUnused() bool {
-	return f.acquired == 0 && len(f.indexes) == 0 && !f.Plan.External &&
-		!slices.ContainsFunc(f.streams, func(s *Stream) bool { return len(s.outputs) > 0 })
-}
-
 func (f *Family) placeOf(x *Index) (int, bool) {
 	return slices.BinarySearchFunc(f.indexes, x, func(a, b *Index) int { return cmp.Compare(a.serial, b.serial) })
 }
@@ -81,61 +83,6 @@ func (f *Family) addIndex(x *Index) {
 func (f *Family) removeIndex(x *Index) {
 	if i, found := f.placeOf(x); found {
 		f.indexes = slices.Delete(f.indexes, i, i+1)
-	}
-}
-
-// limit returns the series limit that applies to x.
-func (f *Family) limit(x *Index) int {
-	return cmp.Or(x.owner.SeriesLimit, f.registry.host.SeriesLimit)
-}
-
-func (f *Family) highestLimit() (limit int) {
-	for _, x := range f.indexes {
-		limit = max(limit, f.limit(x))
-	}
-	return limit
-}
-
-// liveSeries counts a family's distinct sets of attributes. While only one index
-// has series, as is usual, they are all distinct, and a count saves the memory of a map.
-type liveSeries struct {
-	count int
-	only  *Index
-	cells map[attribute.Distinct]int
-}
-
-func (l *liveSeries) has(x *Index, key attribute.Distinct) bool {
-	if l.cells == nil && l.count > 0 && l.only != x {
-		l.cells = make(map[attribute.Distinct]int, l.count)
-		for _, s := range l.only.attached {
-			if !s.isOverflow() {
-				l.cells[s.key]++
-			}
-		}
-		l.count, l.only = len(l.cells), nil
-	}
-	return l.cells[key] > 0
-}
-
-func (l *liveSeries) add(s *series) {
-	if !l.has(s.index, s.key) {
-		l.count++
-	}
-	if l.cells != nil {
-		l.cells[s.key]++
-	} else {
-		l.only = s.index
-	}
-}
-
-func (l *liveSeries) remove(s *series) {
-	if l.cells[s.key] > 1 {
-		l.cells[s.key]--
-		return
-	}
-	delete(l.cells, s.key)
-	if l.count--; l.count == 0 {
-		*l = liveSeries{}
 	}
 }
 
@@ -177,7 +124,15 @@ func (f *Family) reportOverflow(limit int) {
 
 func (f *Family) reportCut() {
 	if isFirst(&f.reported.cut) {
-		report.Handle(CutError(f.Scope, f.Name, f.registry.host.MaxValueBytes))
+		report.Handle(CutError(f.Scope, f.Name, f.maxValueBytes))
+	}
+}
+
+// reportNoTimeUnit reports a histogram that counts seconds into default bounds, which do not suit them.
+func (f *Family) reportNoTimeUnit() {
+	if !f.OwnBounds && !f.Exponential && (f.Plan.Forward != nil || slices.Equal(f.layout.Bounds, f.Bounds)) {
+		report.Handle(fmt.Errorf("instrument: metric %q: RecordSince records seconds, which its default buckets do not suit: "+
+			`give it the Unit "s", or Buckets`, f.Name))
 	}
 }
 
@@ -193,6 +148,6 @@ func OverflowError(scope, metric string, limit int) error {
 
 // CutError says that a metric has an attribute value that is too long.
 func CutError(scope, metric string, limit int) error {
-	return fmt.Errorf("metric %q of scope %s has an attribute value of more than %d bytes, which is cut to that length: "+
+	return fmt.Errorf("metric %q of scope %s has an attribute value of more than %d bytes, which is exported cut to that length: "+
 		"use shorter values, or raise WithMaxValueBytes", metric, scope, limit)
 }

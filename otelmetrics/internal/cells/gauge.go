@@ -3,6 +3,7 @@ package cells
 import (
 	"fmt"
 	"math"
+	"sync"
 	"sync/atomic"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -15,11 +16,14 @@ import (
 type Gauge struct {
 	bits   atomic.Uint64
 	series *series
-	added  atomic.Bool   // whether Add was called; such a gauge never expires
-	attrs  attribute.Set // guarded by the family's lock
+	// clearing is held while sleep clears the value, and by the measurements that must not be cleared.
+	clearing sync.Mutex
+	added    atomic.Bool   // whether Add was called; such a gauge never expires
+	attrs    attribute.Set // guarded by the family's lock
 }
 
-var unset = math.Float64bits(math.NaN())
+// Two NaNs. A gauge that is unknown has no point even under ZeroStart.
+const unset, unknown = infinityBits + 1, infinityBits + 2
 
 func newGauge(s *series) *Gauge {
 	g := &Gauge{series: s}
@@ -28,19 +32,22 @@ func newGauge(s *series) *Gauge {
 	return g
 }
 
-// Set sets the gauge, or drops v if it is not finite.
+// Set sets the gauge. If v is not finite, the gauge has no value until the next.
 func (g *Gauge) Set(v float64) {
 	if g == nil {
 		return
 	}
+	bits := math.Float64bits(v)
 	if !Finite(v) {
 		g.series.drop(NotFinite)
-		return
+		bits = unknown
 	}
-	g.bits.Store(math.Float64bits(v))
+	g.bits.Store(bits)
 	if s := g.series; s != nil && s.watch.Load() != unwatched {
+		g.clearing.Lock()
+		g.bits.Store(bits) // sleep may have cleared the first store
 		s.wake()
-		g.bits.Store(math.Float64bits(v)) // sleep may have cleared the first store
+		g.clearing.Unlock()
 	}
 }
 
@@ -53,13 +60,15 @@ func (g *Gauge) Add(v float64) {
 		g.series.drop(NotFinite)
 		return
 	}
-	if isFirst(&g.added) {
-		g.series.noteMeasurement() // so that a sleep under way does not clear the sum
+	if !g.added.Load() {
+		g.clearing.Lock()
+		g.added.Store(true)
+		g.clearing.Unlock()
 	}
 	for {
 		old := g.bits.Load()
 		sum := v
-		if old != unset {
+		if Finite(math.Float64frombits(old)) {
 			sum = clampFloat(math.Float64frombits(old) + v)
 		}
 		if g.bits.CompareAndSwap(old, math.Float64bits(sum)) {
@@ -70,8 +79,8 @@ func (g *Gauge) Add(v float64) {
 }
 
 func (g *Gauge) load() (v float64, isSet bool) {
-	bits := g.bits.Load()
-	return math.Float64frombits(bits), bits != unset
+	v = math.Float64frombits(g.bits.Load())
+	return v, Finite(v)
 }
 
 func (g *Gauge) drain(*Family, []*output) bool {
@@ -81,57 +90,61 @@ func (g *Gauge) drain(*Family, []*output) bool {
 // sleep clears the value, unless a measurement has woken the series meanwhile.
 // A gauge that Add has moved keeps its level for when there is room for it again.
 func (g *Gauge) sleep() bool {
-	if g.added.Load() && !g.series.isOverflow() {
-		return false
-	}
-	if old := g.bits.Swap(unset); g.series.watch.Load() != asleep {
-		g.bits.CompareAndSwap(unset, old)
+	g.clearing.Lock()
+	defer g.clearing.Unlock()
+	if g.series.watch.Load() == asleep && (!g.added.Load() || g.series.isOverflow()) {
+		g.bits.Store(unset)
 	}
 	return false
 }
 
 // gaugePart is the points that one index gave.
 type gaugePart struct {
+	family *Family
 	index  *Index
 	points []Point
 }
 
-// copyGauges returns the values of the family's gauges, oldest scope first.
-func (c *Collection) copyGauges(f *Family, buffer *Buffer) (parts []gaugePart, total int) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for _, x := range f.indexes {
-		points := carve(&buffer.points, len(x.attached))[:0]
-		for _, s := range x.attached {
-			g := s.cell.(*Gauge)
-			if v, isSet := g.load(); isSet {
-				points = append(points, Point{Attrs: g.attrs, Float: v})
-			} else if x.owner.ZeroStart {
-				points = append(points, Point{Attrs: g.attrs})
+// copyGauges returns the values of the stream's gauges, oldest scope first.
+func (c *Collection) copyGauges(s *Stream, buffer *Buffer) (parts []gaugePart, total int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, f := range s.families {
+		for _, x := range f.indexes {
+			points := carve(&buffer.points, len(x.attached))[:0]
+			for _, s := range x.attached {
+				g := s.cell.(*Gauge)
+				if v, isSet := g.load(); isSet {
+					points = append(points, Point{Attrs: g.attrs, Float: v})
+				} else if x.owner.ZeroStart && math.Float64bits(v) == unset {
+					points = append(points, Point{Attrs: g.attrs})
+				}
 			}
+			if report := c.reports[x.source]; report != nil {
+				points = report[x.position]
+			}
+			parts, total = append(parts, gaugePart{f, x, points}), total+len(points)
 		}
-		if report := c.reports[x.source]; report != nil {
-			points = report[x.position]
-		}
-		parts, total = append(parts, gaugePart{x, points}), total+len(points)
 	}
 	return parts, total
 }
 
-// readGauges merges the gauges of a family. Where two scopes have the same series, the newer wins.
-func (c *Collection) readGauges(f *Family, buffer *Buffer) []Point {
-	parts, total := c.copyGauges(f, buffer)
+// readGauges merges the gauges of a stream. Where two have the same attributes, the later wins.
+func (c *Collection) readGauges(s *Stream, buffer *Buffer) []Point {
+	parts, total := c.copyGauges(s, buffer)
 	type place struct{ point, part int }
 	places := make(map[attribute.Distinct]place, total)
 	points := carve(&buffer.points, total)[:0]
 	var overflow []Point
 	for i, part := range parts {
+		f := part.family
 		limit := f.limit(part.index)
 		for _, p := range part.points {
+			p.Attrs = s.filter(p.Attrs)
 			key := p.Attrs.Equivalent()
 			switch at, known := places[key]; {
 			case known:
-				if at.part != i {
+				if at.part != i && s.Filter == nil && parts[at.part].family == f {
 					f.reportClash(part.index.owner, p.Attrs)
 				}
 				points[at.point].Float = p.Float
@@ -147,28 +160,6 @@ func (c *Collection) readGauges(f *Family, buffer *Buffer) []Point {
 		}
 	}
 	return append(points, overflow...)
-}
-
-func (c *Collection) readGaugeStream(s *Stream, buffer *Buffer) []Point {
-	s.mu.Lock()
-	families := s.families
-	s.mu.Unlock()
-	if len(families) == 1 && s.Filter == nil {
-		return c.readGauges(families[0], buffer)
-	}
-	var points []Point
-	places := map[attribute.Distinct]int{}
-	for _, f := range families {
-		for _, p := range c.readGauges(f, buffer) {
-			p.Attrs = s.filter(p.Attrs)
-			if i, known := places[p.Attrs.Equivalent()]; known {
-				points[i] = p
-			} else {
-				places[p.Attrs.Equivalent()], points = len(points), append(points, p)
-			}
-		}
-	}
-	return points
 }
 
 func (f *Family) reportClash(newer *Owner, set attribute.Set) {

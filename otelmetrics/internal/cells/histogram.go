@@ -1,6 +1,7 @@
 package cells
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -82,9 +83,7 @@ func (h *Histogram) follow(p placement) {
 	} else {
 		h.direct.Store(f.layout)
 	}
-	if h.drain(f, h.series.index.outputsOf(h.series)) { // a drain gives the shards the layout
-		h.series.keepActive()
-	}
+	h.drain(f, h.series.index.outputsOf(h.series)) // a drain gives the shards the layout
 }
 
 // Record counts v, or drops it if it is not finite.
@@ -142,11 +141,16 @@ func (h *Histogram) RecordContext(ctx context.Context, v float64) {
 	}
 }
 
-// RecordDuration records d in the metric's unit of time.
+// RecordDuration records d in the metric's unit of time, or in seconds if it has none.
 func (h *Histogram) RecordDuration(d time.Duration) {
-	if h != nil && h.series != nil {
-		h.Record(float64(d) / float64(h.series.index.family.Load().timeUnit))
+	if h == nil || h.series == nil {
+		return
 	}
+	f := h.series.index.family.Load()
+	if f.timeUnit == 0 && isFirst(&f.reported.noTimeUnit) {
+		f.reportNoTimeUnit()
+	}
+	h.Record(float64(d) / float64(cmp.Or(f.timeUnit, time.Second)))
 }
 
 // RecordN counts v n times, with no exemplar.

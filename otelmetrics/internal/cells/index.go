@@ -85,14 +85,15 @@ func (x *Index) miss(given []string) Cell {
 		return nil
 	}
 	f := x.family.Load()
+	x.expireUncollected(f)
 	// A flood of new values is turned away without a lock or an allocation. The table
 	// is searched after it is counted, in case these very values have just filled it.
 	full := x.table.len() >= f.limit(x)
 	if s, _ := x.table.find(values); s != nil {
 		return s.cell
 	}
-	if !full {
-		if cell, fits := x.add(CloneValues(values)); fits {
+	if !full || f.hasFilter() {
+		if cell := x.add(CloneValues(values)); cell != nil {
 			return cell
 		}
 	}
@@ -116,36 +117,6 @@ func CloneValues(values []string) []string {
 		cloned[i] = strings.Clone(value)
 	}
 	return cloned
-}
-
-func (x *Index) add(values []string) (cell Cell, fits bool) {
-	p := x.lockAndPlace(values)
-	defer p.family.mu.Unlock()
-	if x.closed {
-		return nil, true
-	}
-	if s, _ := x.table.find(values); s != nil {
-		return s.cell, true
-	}
-	if !x.hasRoom(p) {
-		return nil, false
-	}
-	s := x.findExpired(values)
-	if s == nil {
-		s = x.newSeries(p.family, values)
-	}
-	x.attach(s, p, time.Now())
-	return s.cell, true
-}
-
-// hasRoom reports whether the series fits in the limit, which counts all scopes of the name.
-// Other scopes' gauges count only when they are read, since one that was never set is not exported.
-func (x *Index) hasRoom(p placement) bool {
-	f := p.family
-	if x.table.len() >= f.limit(x) {
-		return false
-	}
-	return f.Kind == semconv.KindGauge || f.live.has(x, p.attrs.Equivalent()) || f.live.count < f.limit(x)
 }
 
 // attachOverflow returns the attached overflow series, or nil if x is closed.
@@ -259,7 +230,7 @@ func (x *Index) end(choose func() []*series) {
 	for _, s := range chosen {
 		moving := s.slot == detached // then arrive drains it and puts it to sleep
 		if s.slot >= 0 {
-			x.detach(f, s, Linger)
+			x.detach(f, s)
 		}
 		x.table.remove(s)
 		x.overflow.CompareAndSwap(s, nil)
@@ -268,11 +239,13 @@ func (x *Index) end(choose func() []*series) {
 		} else if f.takesLateMeasurements() && !moving {
 			s.sleep()
 		}
-		s.slot = ended
+		if s.slot = ended; f.takesLateMeasurements() || moving {
+			s.needLife().measured = time.Now()
+		}
 	}
 	// There is room again, so the value of a gauge's overflow series would only go stale.
 	if s := x.overflow.Load(); f.Kind == semconv.KindGauge && len(chosen) > 0 && s != nil && s.slot >= 0 {
-		x.detach(f, s, 0)
+		x.detach(f, s)
 		x.expire(f, s)
 	}
 }

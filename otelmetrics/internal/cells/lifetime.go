@@ -7,6 +7,7 @@ import (
 	"time"
 	"weak"
 
+	"github.com/weir/weir/internal/attrs"
 	"github.com/weir/weir/semconv"
 )
 
@@ -15,26 +16,28 @@ import (
 // handle it is garbage. A measurement wakes it, which pushes it on its family's
 // list of woken series, and that keeps it alive until a collection has drained it.
 
-// Linger is how long an ended counter or histogram is still exported.
-const Linger = 5 * time.Minute
-
 // lifetime is what a series needs to expire and to sleep.
 type lifetime struct {
 	expires  bool
-	measured time.Time // when a collection last found a measurement
+	measured time.Time // when a collection last found a measurement, or when it ended
 	tick     uint64    // a collection that begins at this tick or later has that measurement
-	active   bool      // see keepActive
 	sleeping bool      // from sleep until rouse, even if a measurement has woken it
 
 	queued atomic.Bool // whether it is on the list of woken series
 	next   *series
 }
 
-// keepActive tells the next collection that s is not idle, though it will find the
-// cell empty: measurements have reached the outputs of s in another way.
-func (s *series) keepActive() {
+func (s *series) needLife() *lifetime {
+	if s.life == nil {
+		s.life = new(lifetime)
+	}
+	return s.life
+}
+
+// touch notes that the outputs of s have just changed.
+func (s *series) touch(f *Family) {
 	if s.life != nil {
-		s.life.active = true
+		s.life.measured, s.life.tick = time.Now(), f.registry.ticks.Add(1)
 	}
 }
 
@@ -79,10 +82,7 @@ func (f *Family) requeueWoken() { f.takeWoken((*series).enqueue) }
 
 // sleep makes the next measurement wake s. A measurement that came just before wakes it now.
 func (s *series) sleep() {
-	if s.life == nil {
-		s.life = new(lifetime)
-	}
-	if s.life.sleeping {
+	if s.needLife().sleeping {
 		return
 	}
 	s.life.sleeping = true
@@ -105,13 +105,6 @@ func (s *series) rouse() {
 		cell.rouse()
 	}
 	s.watch.Store(unwatched)
-}
-
-// drainSleeping drains a series that stays asleep.
-func (s *series) drainSleeping(f *Family, to []*output) {
-	s.rouse()
-	s.cell.drain(f, to)
-	s.sleep()
 }
 
 // takesLateMeasurements reports whether an ended series still adds to its outputs while they linger.
@@ -149,25 +142,57 @@ func (x *Index) settle(f *Family, s *series) {
 	delete(f.waiting, s)
 	switch {
 	case s.slot == expired && (s.isOverflow() || x.hasRoom(p)):
-		x.attach(s, p, f.lastDrain) // the measurement came after that
+		x.attach(s, p, *f.lastDrain.Load()) // the measurement came after that
 	case s.slot == expired:
-		x.divert(f, s, x.attachOverflow(f, f.lastDrain))
+		x.divert(s, p)
 	case s.slot == ended && f.takesLateMeasurements():
-		lingering := make([]*output, len(f.streams))
-		for i, stream := range f.streams {
-			lingering[i] = stream.byKey[p.filtered[i].Equivalent()]
-		}
-		s.drainSleeping(f, lingering)
+		x.drainEnded(s, p)
 	}
 }
 
-// divert gives the measurements of s, for which there is no room, to the overflow series.
-func (x *Index) divert(f *Family, s, overflow *series) {
-	f.overflowed = true
-	overflow.keepActive()
+// drainEnded counts what came through the handle of an ended series. Later than
+// five minutes after the end, it counts only in the outputs that are still there.
+func (x *Index) drainEnded(s *series, p placement) {
+	f := p.family
+	since, tick := *f.lastDrain.Load(), f.registry.ticks.Add(1)
+	outputs := make([]*output, len(f.streams))
+	for i, stream := range f.streams {
+		set := p.filtered[i]
+		if stream.byKey[set.Equivalent()] == nil && since.Sub(s.life.measured) >= Linger {
+			continue
+		}
+		if !stream.makeRoom(f, set, f.limit(x)) {
+			set, f.overflowed = attrs.Overflow, true
+		}
+		outputs[i] = stream.output(set, since)
+		stream.keep(outputs[i], tick, true)
+	}
 	s.rouse()
-	s.cell.drain(f, x.outputsOf(overflow))
-	if gauge, ok := s.cell.(*Gauge); ok {
+	s.cell.drain(f, outputs)
+	s.sleep()
+}
+
+// divert gives the measurements of s, for which there is no room, to the overflow series.
+// A stream that does have room, because a view merges s with others, gets them where they belong.
+func (x *Index) divert(s *series, p placement) {
+	f := p.family
+	since := *f.lastDrain.Load()
+	outputs := make([]*output, len(f.streams))
+	var overflow *series
+	for i, stream := range f.streams {
+		if f.Kind != semconv.KindGauge && stream.Filter != nil && stream.admits(f, p.filtered[i], f.limit(x)) {
+			outputs[i] = stream.output(p.filtered[i], since)
+			stream.keep(outputs[i], f.registry.ticks.Add(1), true)
+			continue
+		}
+		overflow, f.overflowed = x.attachOverflow(f, since), true
+		if overflow.touch(f); f.Kind != semconv.KindGauge {
+			outputs[i] = x.outputsOf(overflow)[i]
+		}
+	}
+	s.rouse()
+	s.cell.drain(f, outputs)
+	if gauge, ok := s.cell.(*Gauge); ok && overflow != nil {
 		if v, isSet := gauge.load(); isSet {
 			overflow.cell.(*Gauge).Set(v)
 		}
@@ -176,7 +201,7 @@ func (x *Index) divert(f *Family, s, overflow *series) {
 }
 
 // drain empties the cells of x into their outputs, and expires the series that have been idle.
-func (x *Index) drain(f *Family, now time.Time, tick uint64) {
+func (x *Index) drain(f *Family, p progress, tick uint64) {
 	maps.DeleteFunc(x.expired, func(_ uint64, s weak.Pointer[series]) bool { return s.Value() == nil })
 	var idle []*series
 	outputs, n := x.outputs, len(x.outputs)/max(len(x.attached), 1)
@@ -188,10 +213,11 @@ func (x *Index) drain(f *Family, now time.Time, tick uint64) {
 		measured := f.drainSeries(s, outputs[i*n:][:n])
 		switch life := s.life; {
 		case life == nil || !life.expires:
-		case measured || life.active:
-			life.measured, life.tick, life.active = now, tick, false
-		case now.Sub(life.measured) >= x.owner.Expiry && delivered(f.registry.host.Pushes, life.tick):
-			if gauge, ok := s.cell.(*Gauge); !ok || !gauge.added.Load() {
+		case measured:
+			life.measured, life.tick = p.now, tick
+		case p.now.Sub(life.measured) >= x.owner.Expiry:
+			// A gauge has no output to linger, so it waits for the pushes here, while there is room to spare.
+			if gauge, ok := s.cell.(*Gauge); !ok || !gauge.added.Load() && (p.pushed >= life.tick || 2*x.table.len() > f.limit(x)) {
 				idle = append(idle, s)
 			}
 		}
@@ -204,12 +230,8 @@ func (x *Index) drain(f *Family, now time.Time, tick uint64) {
 // expire puts s to sleep. It does not drain s: its outputs may leave before any
 // reader has seen them again, so a measurement that has just come must stay in the cell, and wake it.
 func (x *Index) expire(f *Family, s *series) {
-	if s.slot >= 0 {
-		var stay time.Duration
-		if f.Plan.External {
-			stay = Linger
-		}
-		x.leaveOutputs(f, s, stay)
+	if s.needLife(); s.slot >= 0 {
+		x.leaveOutputs(f, s, s.life.tick, false)
 	}
 	x.table.remove(s)
 	if x.expired == nil {

@@ -1,6 +1,9 @@
 package cells
 
 import (
+	"runtime"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -129,6 +132,31 @@ func TestEachPushGoesOnFromItsOwnLastCollectionAfterAMove(t *testing.T) {
 	for i, push := range to.host.Pushes {
 		if got := sums[i] + sumOf(to.Begin(push, nil)); got != 14 {
 			t.Errorf("the deltas of push %d add up to %v", i, got)
+		}
+	}
+}
+
+func TestAGaugeThatIsSetWhileItFallsAsleepKeepsItsValue(t *testing.T) {
+	x := expiringIndex(t, registryOf(new(Reader)), semconv.KindGauge)
+	for round := range 20_000 {
+		s := x.newSeries(x.family.Load(), []string{"a"})
+		g := s.cell.(*Gauge)
+		var started atomic.Bool
+		var wg sync.WaitGroup
+		wg.Go(func() {
+			started.Store(true)
+			s.sleep()
+		})
+		for spins := 0; !started.Load(); spins++ {
+			if spins > 2000 {
+				runtime.Gosched()
+			}
+		}
+		g.Set(10)
+		g.Add(1)
+		wg.Wait()
+		if v, _ := g.load(); v != 11 {
+			t.Fatalf("in round %d it is %v", round, v)
 		}
 	}
 }

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/weir/weir/internal/report"
-	"github.com/weir/weir/semconv"
 )
 
 // Move moves the movable scopes of one registry to another, with their totals
@@ -63,14 +63,29 @@ type move struct {
 
 func (m move) registry(from *Registry) {
 	m.to.successor.Store(nil)
-	from.successor.Store(m.to)
+	// A scraper that the old provider knew is waited for.
+	for i := range min(len(from.host.Pulls), len(m.to.host.Pulls)) {
+		m.to.host.Pulls[i].began.CompareAndSwap(nil, from.host.Pulls[i].began.Load())
+	}
 	if m.keepValues && !from.Retired.Load() { // else its provider has counted them
 		for reason := range dropReasons {
 			m.to.dropped[reason].Add(from.dropped[reason].Load())
 		}
 	}
-	for _, f := range from.allFamilies() {
-		m.family(f)
+	// New metrics go to the successor only once the old ones are there, or they would start
+	// their series anew. The second pass takes what was made during the first.
+	for range 2 {
+		for _, f := range from.allFamilies() {
+			m.family(f)
+		}
+		from.successor.Store(m.to)
+	}
+	for _, f := range m.to.allFamilies() {
+		f.mu.Lock()
+		for _, x := range f.indexes {
+			x.owner.currentRegistry() // so that it does not keep the old provider alive
+		}
+		f.mu.Unlock()
 	}
 }
 
@@ -79,7 +94,7 @@ func isMovable(x *Index) bool { return x.owner.Movable }
 func (m move) family(f *Family) {
 	f.mu.Lock()
 	// A family without indexes has the series of closed scopes, which still linger.
-	wanted := slices.ContainsFunc(f.indexes, isMovable) || len(f.indexes) == 0 && m.keepValues
+	wanted := slices.ContainsFunc(f.indexes, isMovable) || m.keepValues && len(f.indexes) == 0 && f.hasSeries()
 	f.mu.Unlock()
 	if !wanted || f.registry == m.to {
 		return
@@ -92,7 +107,12 @@ func (m move) family(f *Family) {
 	defer release(targets)
 	f.settle()
 	indexes, moving, totals := m.takeFrom(f, targets[0])
-	totals.giveTo(targets[0])
+	for _, t := range totals {
+		t.old.attrs = t.to.filter(t.old.attrs)
+		t.to.mu.Lock()
+		t.apply(m.to.ticks.Add(1))
+		t.to.mu.Unlock()
+	}
 	for _, x := range indexes {
 		targets[0].addIndex(x)
 	}
@@ -109,33 +129,27 @@ func (x *Index) arrive(s *series) {
 	if s.slot == detached {
 		x.attach(s, p, time.Now())
 	} else if s.slot == ended && f.takesLateMeasurements() {
-		outputs := make([]*output, len(f.streams))
-		for i, stream := range f.streams {
-			outputs[i] = stream.output(p.filtered[i], time.Now())
-			stream.endLater(outputs[i], Linger, f.registry.ticks.Add(1))
-		}
-		s.drainSleeping(f, outputs)
+		x.drainEnded(s, p)
 	}
 }
 
-// takeFrom detaches the movable indexes of f, and points them to the target.
-// It returns them, their series and their totals. What no collection has drained yet moves in the cells.
-func (m move) takeFrom(f, target *Family) (indexes []*Index, moving []*series, totals movedTotals) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	indexes = slices.DeleteFunc(slices.Clone(f.indexes), func(x *Index) bool { return !isMovable(x) })
-	stay := Linger
-	// If a scope stays behind, the totals stay with it: they cannot be divided.
-	withTotals := m.keepValues && len(indexes) == len(f.indexes)
-	if withTotals && f.takesLateMeasurements() {
-		totals, stay = takeTotals(f, target), 0
+// handingOver is held while the locks of two families are, so that they may be taken in any order.
+var handingOver sync.Mutex
+
+// takeFrom detaches the movable indexes of f, and points them to the target. It returns them, their
+// series, and the totals that the target has yet to get. What no collection has drained moves in the cells.
+func (m move) takeFrom(f, target *Family) (indexes []*Index, moving []*series, totals []transfer) {
+	for _, mu := range []*sync.Mutex{&handingOver, f.mu, target.mu} {
+		mu.Lock()
+		defer mu.Unlock()
 	}
+	indexes = slices.DeleteFunc(slices.Clone(f.indexes), func(x *Index) bool { return !isMovable(x) })
 	for _, x := range indexes {
 		for _, s := range slices.Clone(x.attached) {
 			if m.keepValues {
-				x.leaveOutputs(f, s, stay)
+				x.leaveOutputs(f, s, f.registry.ticks.Add(1), true)
 			} else {
-				x.detach(f, s, stay)
+				x.detach(f, s)
 				zero(s.cell)
 			}
 			if m.keepValues || x.isListed(s.values) {
@@ -145,14 +159,12 @@ func (m move) takeFrom(f, target *Family) (indexes []*Index, moving []*series, t
 			}
 		}
 		x.family.Store(target)
-		x.owner.currentRegistry() // so that it does not keep the old provider alive
 	}
-	// An up-down counter has just taken its value back, and adds it again when it
-	// arrives. A push of deltas must get both changes, so that they cancel out.
-	if withTotals && f.Kind == semconv.KindUpDownCounter && f.registry.Retired.Load() {
-		totals = takeTotals(f, target)
+	// If a scope stays behind, the totals stay with it: they cannot be divided. An up-down counter has
+	// just taken its value back, and adds it again when it arrives, so a reader of deltas gets both changes.
+	if f.indexes = slices.DeleteFunc(f.indexes, isMovable); m.keepValues && len(f.indexes) == 0 {
+		totals = f.handOver(target)
 	}
-	f.indexes = slices.DeleteFunc(f.indexes, isMovable)
 	for s := range f.waiting {
 		s.enqueue()
 	}

@@ -7,125 +7,113 @@ import (
 	"github.com/weir/weir/semconv"
 )
 
-// movedTotals is the outputs of a family that is on its way to another registry.
-type movedTotals struct {
-	streams []*Stream
-	outputs map[*Stream][]output
-	pushes  []*Reader // of the old registry
+// A series that readers know moves whole, with its name, attributes and start, even if the new
+// provider's views would give it others: under those, its total would count a second time.
+// It then lingers, unless its cells join it again. A series that no reader knows takes the new views.
+
+// transfer gives a stream one value of an old output: its total, or what a delta reader has not read.
+type transfer struct {
+	from, to                 *Stream
+	fromPosition, toPosition int
+	old                      *output
+	known                    bool // whether readers may have it, under the name of to
 }
 
-// takeTotals empties the outputs of f, so that no total can move twice. A total
-// that a view has merged from several metrics moves only to the same stream.
-func takeTotals(f, target *Family) movedTotals {
-	t := movedTotals{outputs: map[*Stream][]output{}, pushes: f.registry.host.Pushes}
-	for _, s := range f.streams {
-		if len(s.families) == 1 || slices.ContainsFunc(target.streams, func(to *Stream) bool { return to.id == s.id }) {
-			t.streams, t.outputs[s] = append(t.streams, s), s.takeOutputs(f.registry.Retired.Load())
-		}
-	}
-	return t
-}
-
-// takeOutputs returns copies of the outputs, and empties them.
-//
-// Of a series that ended on a provider that is shut down, only what came after the
-// last push moves. That way a component that is made again on the new provider starts from zero.
-func (s *Stream) takeOutputs(retired bool) (taken []output) {
-	for _, o := range slices.Clone(s.outputs) {
-		if !retired || o.cells > 0 {
-			taken = append(taken, *o)
-		} else if s.hasUnpushed(o) {
-			rest := s.newOutput(o.attrs, time.Unix(0, o.start))
-			s.moveUnread(rest, o)
-			taken = append(taken, *rest)
-		}
-		if o.cells == 0 {
-			s.remove(o)
-		} else {
-			empty := s.newOutput(o.attrs, time.Now())
-			if empty.slot, empty.cells = o.slot, o.cells; o.more != nil {
-				empty.needMore().absent, empty.more.zeroStart = o.more.absent, o.more.zeroStart
+// handOver empties the outputs of f, and gives the target those that readers know. It needs the
+// locks of both, so that the target cannot start such a series anew meanwhile.
+// It returns the transfers that are left, which need a view's filter and so no lock.
+func (f *Family) handOver(target *Family) (rest []transfer) {
+	// A total that a view has merged from several metrics moves only to the same stream.
+	sources := slices.DeleteFunc(slices.Clone(f.streams), func(s *Stream) bool {
+		return len(s.families) > 1 && !slices.ContainsFunc(target.streams, func(to *Stream) bool { return to.id == s.id })
+	})
+	progress, tick := f.progress(), target.registry.ticks.Add(1)
+	for _, to := range target.streams {
+		for position := wholeTotal; position < len(to.deltaReaders) && len(sources) > 0; position++ {
+			t := transfer{to: to, toPosition: position}
+			t.from, t.fromPosition = f.sourceOf(sources, target, to, position)
+			// An old push that was cumulative has had the total, as the readers of another name have.
+			repeats := t.fromPosition == wholeTotal && (position == wholeTotal && t.from.id != to.id || position != wholeTotal && len(f.registry.host.Pushes) > 0)
+			for _, o := range t.from.outputs {
+				collected := t.from.wasCollected(o)
+				t.old, t.known = new(*o), collected && t.from.id == to.id
+				switch {
+				case collected && (repeats || position != wholeTotal && t.isEmpty()):
+				case !t.known:
+					rest = append(rest, t)
+				case o.cells > 0 || !o.more.hold.isOver(progress, true) || to.byKey[o.attrs.Equivalent()] != nil:
+					t.apply(tick)
+				}
 			}
-			*o = *empty
 		}
 	}
-	return taken
+	for _, s := range sources {
+		s.empty()
+	}
+	return rest
 }
 
-// wholeTotal stands for an output's total where a cursor is expected.
-const wholeTotal = -1
-
-// giveTo adds the totals to the streams of f. Each push goes on from where the
-// old provider's push of the same position stopped, or else its last push.
-func (t movedTotals) giveTo(f *Family) {
-	if len(t.streams) == 0 {
-		return
+// sourceOf chooses the old stream, and the position in it, that a position of to goes on from. For a
+// push that is where the old provider's push of the same place stopped, or else its last push.
+func (f *Family) sourceOf(sources []*Stream, target *Family, to *Stream, position int) (from *Stream, fromPosition int) {
+	var push *Reader
+	if pushes := f.registry.host.Pushes; position != wholeTotal && len(pushes) > 0 {
+		push = pushes[min(slices.Index(target.registry.host.Pushes, to.deltaReaders[position]), len(pushes)-1)]
 	}
-	tick := f.registry.ticks.Add(1)
-	for _, to := range f.streams {
-		closest := closestStream(t.streams, to)
-		to.absorb(wholeTotal, closest, t.outputs[closest], wholeTotal, tick)
-		for cursor, reader := range to.cursors {
-			from, fromCursor := closest, wholeTotal // nothing was pushed
-			if streams, old := t.streamsOfPush(slices.Index(f.registry.host.Pushes, reader)); len(streams) > 0 {
-				from = closestStream(streams, to)
-				fromCursor = slices.Index(from.cursors, old)
+	best := -1
+	for _, s := range sources {
+		score := 0
+		for _, suits := range []bool{s.id == to.id, slices.Contains(s.deltaReaders, push), s.Equal(to.Layout), s.Filter == nil} {
+			if score *= 2; suits {
+				score++
 			}
-			to.absorb(cursor, from, t.outputs[from], fromCursor, tick)
+		}
+		if score > best {
+			from, best = s, score
 		}
 	}
+	return from, slices.Index(from.deltaReaders, push)
 }
 
-// streamsOfPush returns the old push that is nearest to the position, and the streams that it read.
-func (t movedTotals) streamsOfPush(position int) ([]*Stream, *Reader) {
-	if len(t.pushes) == 0 {
-		return nil, nil
+func (t transfer) isEmpty() bool {
+	if t.from.Kind == semconv.KindHistogram {
+		return t.old.histogramAt(t.fromPosition).Count == 0
 	}
-	push := t.pushes[max(0, min(position, len(t.pushes)-1))]
-	return slices.DeleteFunc(slices.Clone(t.streams), func(s *Stream) bool { return !slices.Contains(s.cursors, push) }), push
+	return *t.old.sumAt(t.fromPosition) == 0
 }
 
-// closestStream chooses the stream whose totals best serve as those of to.
-func closestStream(streams []*Stream, to *Stream) *Stream {
-	for _, suits := range []func(*Stream) bool{
-		func(s *Stream) bool { return s.id == to.id && s.Equal(to.Layout) },
-		func(s *Stream) bool { return s.Filter == nil },
-	} {
-		if i := slices.IndexFunc(streams, suits); i >= 0 {
-			return streams[i]
+// apply needs the lock of the new stream.
+func (t transfer) apply(tick uint64) {
+	s := t.to
+	o := s.output(t.old.attrs, time.Unix(0, t.old.start))
+	s.keep(o, tick, true)
+	switch collected := s.wasCollected(o); {
+	case t.known && collected && t.toPosition == wholeTotal:
+		return // both providers have exported it, each with its own start, and the later one goes on
+	case t.known && t.toPosition == wholeTotal:
+		o.start, o.made = t.old.start, s.collections-1
+	case !collected:
+		o.start = min(o.start, t.old.start)
+	}
+	if s.Kind == semconv.KindHistogram {
+		o.histogramAt(t.toPosition).merge(&s.Layout, t.old.histogramAt(t.fromPosition), &t.from.Layout)
+	} else {
+		*o.sumAt(t.toPosition) = s.plus(*o.sumAt(t.toPosition), *t.old.sumAt(t.fromPosition))
+	}
+}
+
+// empty removes the outputs of s, so that no total can move twice. Those that another metric still feeds start again.
+func (s *Stream) empty() {
+	old := s.outputs
+	s.outputs = nil
+	s.ended.Init()
+	clear(s.byKey)
+	for _, o := range old {
+		if o.cells > 0 {
+			fresh := s.output(o.attrs, time.Now())
+			fresh.cells, fresh.absent = o.cells, o.absent
+			*o = *fresh
+			s.byKey[o.attrs.Equivalent()], s.outputs[o.slot] = o, o
 		}
 	}
-	return streams[0]
-}
-
-// absorb adds what the outputs of another stream hold for one cursor to a cursor
-// of s. The outputs of s linger, until the cells that follow join them.
-func (s *Stream) absorb(cursor int, from *Stream, outputs []output, fromCursor int, tick uint64) {
-	for i := range outputs {
-		old := &outputs[i]
-		set := s.filter(old.attrs)
-		s.mu.Lock()
-		o := s.output(set, time.Unix(0, old.start))
-		if o.start = min(o.start, old.start); s.Kind == semconv.KindHistogram {
-			o.histogramAt(cursor).merge(&s.Layout, old.histogramAt(fromCursor), &from.Layout)
-		} else {
-			*o.sumAt(cursor) = s.plus(*o.sumAt(cursor), *old.sumAt(fromCursor))
-		}
-		s.endLater(o, Linger, tick)
-		s.mu.Unlock()
-	}
-}
-
-func (o *output) sumAt(cursor int) *number {
-	if cursor == wholeTotal {
-		return &o.total
-	}
-	return o.unreadAt(cursor)
-}
-
-func (o *output) histogramAt(cursor int) *Distribution {
-	if cursor == wholeTotal {
-		return &o.more.histogram
-	}
-	return &o.more.unreadHistogram[cursor]
 }

@@ -1,7 +1,6 @@
 package cells
 
 import (
-	"container/list"
 	"math"
 	"time"
 
@@ -16,33 +15,32 @@ type output struct {
 	attrs  attribute.Set
 	start  int64       // Unix nanoseconds
 	total  number      // of a sum
-	unread number      // of a sum, for the first cursor
 	more   *outputMore // nil until it is needed
 	slot   int32       // its place in the stream's outputs
 	cells  int32
+	absent int32  // how many of the cells a function has stopped reporting
+	made   uint32 // the stream's count of collections when it was made
 }
 
 // outputMore is what only some outputs need.
 type outputMore struct {
-	ending  *list.Element
-	absent  int32 // how many of the cells a function has stopped reporting
-	lingers bool  // whether a cell that was to linger has left while others stayed
-
-	unread []number // for the cursors after the first
-
-	zeroStart       bool
-	histogram       Distribution
-	unreadHistogram []Distribution // for each cursor
+	hold       *hold
+	unread     []number       // of a sum, for each of the stream's deltaReaders
+	histograms []Distribution // the total, and then what is unread for each of those
+	zeroStart  bool
 }
 
-func (o *output) needMore() *outputMore {
-	if o.more == nil {
-		o.more = new(outputMore)
+// wholeTotal stands for an output's total where the position of a delta reader is expected.
+const wholeTotal = -1
+
+func (o *output) sumAt(position int) *number {
+	if position == wholeTotal {
+		return &o.total
 	}
-	return o.more
+	return &o.more.unread[position]
 }
 
-func (o *output) isEnding() bool { return o.more != nil && o.more.ending != nil }
+func (o *output) histogramAt(position int) *Distribution { return &o.more.histograms[position+1] }
 
 // number is the bits of an int64 or a float64, as the stream says. Zero is 0 in both.
 type number uint64
@@ -72,22 +70,24 @@ func addClamped(a, b int64) int64 {
 
 func clampFloat(v float64) float64 { return max(-math.MaxFloat64, min(v, math.MaxFloat64)) }
 
-func (s *Stream) newOutput(set attribute.Set, start time.Time) *output {
-	o := &output{attrs: set, start: start.UnixNano()}
-	if s.Kind == semconv.KindHistogram {
-		o.more = &outputMore{unreadHistogram: make([]Distribution, len(s.cursors))}
-	} else if len(s.cursors) > 1 {
-		o.more = &outputMore{unread: make([]number, len(s.cursors)-1)}
+// output returns the output of the attributes, and makes it if need be.
+func (s *Stream) output(set attribute.Set, start time.Time) *output {
+	o := s.byKey[set.Equivalent()]
+	if o != nil {
+		return o
 	}
+	o = &output{attrs: set, start: start.UnixNano(), made: s.collections, slot: int32(len(s.outputs))} //nolint:gosec // 2^31 series would not fit in memory.
+	if n := len(s.deltaReaders); s.Kind == semconv.KindHistogram {
+		o.more = &outputMore{histograms: make([]Distribution, 1+n)}
+	} else if n > 0 {
+		o.more = &outputMore{unread: make([]number, n)}
+	}
+	s.byKey[set.Equivalent()], s.outputs = o, append(s.outputs, o)
 	return o
 }
 
-func (o *output) unreadAt(cursor int) *number {
-	if cursor == 0 {
-		return &o.unread
-	}
-	return &o.more.unread[cursor-1]
-}
+// wasCollected reports whether any reader may know o.
+func (s *Stream) wasCollected(o *output) bool { return o.made != s.collections }
 
 // add adds n to a series' outputs. Those that are nil have left already.
 func (f *Family) add(outputs []*output, n number) {
@@ -100,60 +100,14 @@ func (f *Family) add(outputs []*output, n number) {
 
 func (s *Stream) add(o *output, n number) {
 	o.total = s.plus(o.total, n)
-	for cursor := range s.cursors {
-		*o.unreadAt(cursor) = s.plus(*o.unreadAt(cursor), n)
+	for i := range s.deltaReaders {
+		o.more.unread[i] = s.plus(o.more.unread[i], n)
 	}
 }
 
 // addHistogram is add for a distribution, which has the layout from.
 func (s *Stream) addHistogram(o *output, d *Distribution, from *Layout) {
-	o.more.histogram.merge(&s.Layout, d, from)
-	for cursor := range s.cursors {
-		o.more.unreadHistogram[cursor].merge(&s.Layout, d, from)
-	}
-}
-
-func (s *Stream) hasUnread(o *output) bool {
-	for cursor := range s.cursors {
-		if s.hasUnreadAt(o, cursor) {
-			return true
-		}
-	}
-	return false
-}
-
-func (s *Stream) hasUnreadAt(o *output, cursor int) bool {
-	if s.Kind == semconv.KindHistogram {
-		return o.more.unreadHistogram[cursor].Count > 0
-	}
-	return *o.unreadAt(cursor) != 0
-}
-
-func (s *Stream) cursorsArePushes() bool { return len(s.cursors) > 0 && s.cursors[0].isPush }
-
-func (s *Stream) hasUnpushed(o *output) bool { return s.cursorsArePushes() && s.hasUnread(o) }
-
-// moveUnread gives each cursor of to what it has not read of from. The total of
-// to grows by what the cursor that is furthest behind lacks.
-func (s *Stream) moveUnread(to, from *output) {
-	if s.Kind == semconv.KindHistogram {
-		most := &from.more.unreadHistogram[0]
-		for cursor := range s.cursors {
-			unread := &from.more.unreadHistogram[cursor]
-			if to.more.unreadHistogram[cursor].merge(&s.Layout, unread, &s.Layout); unread.Count > most.Count {
-				most = unread
-			}
-		}
-		to.more.histogram.merge(&s.Layout, most, &s.Layout)
-		return
-	}
-	var most number
-	for cursor := range s.cursors {
-		unread := *from.unreadAt(cursor)
-		*to.unreadAt(cursor) = s.plus(*to.unreadAt(cursor), unread)
-		most = max(most, unread) // numbers that are not negative have the order of their bits
-	}
-	if s.Kind == semconv.KindCounter { // an up-down counter without cells is at 0
-		to.total = s.plus(to.total, most)
+	for i := range o.more.histograms {
+		o.more.histograms[i].merge(&s.Layout, d, from)
 	}
 }

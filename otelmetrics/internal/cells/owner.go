@@ -48,7 +48,7 @@ func (o *Owner) NewIndexes(kind semconv.Kind, float bool, source *Source, metric
 		}
 	}
 	r := o.currentRegistry()
-	families, err := r.acquire(o.Scope, defs...)
+	families, err := r.acquire(r.scopeFor(o.Scope), defs...)
 	if err != nil {
 		return nil, err
 	}

@@ -26,7 +26,7 @@ type Host struct {
 	// Overflowed, if not nil, is called by a collection that finds new measurements over a metric's limit.
 	Overflowed func(metric string)
 
-	Pushes                     []*Reader
+	Pushes, Pulls              []*Reader
 	SeriesLimit, MaxValueBytes int
 	Exemplars                  ExemplarFilter
 }
@@ -96,17 +96,14 @@ func (l Layout) union(other Layout) Layout {
 type Reader struct {
 	isPush    bool
 	delta     map[semconv.Kind]bool
-	previous  time.Time     // of its last collection, where its next deltas start
-	delivered atomic.Uint64 // the tick of its last collection that arrived
+	began     atomic.Pointer[time.Time] // of its last collection
+	delivered atomic.Uint64             // the tick of its last collection that arrived
 }
 
 // NewPush returns a reader that makes one collection at a time, and takes the
 // kinds marked as deltas. A series is kept until each push has delivered its last value.
 func NewPush(delta map[semconv.Kind]bool) *Reader {
-	return &Reader{isPush: true, delta: delta, previous: time.Now()}
-}
-
-// delivered reports whether each push has delivered a collection that began at tick or later.
-func delivered(pushes []*Reader, tick uint64) bool {
-	return !slices.ContainsFunc(pushes, func(r *Reader) bool { return r.delivered.Load() < tick })
+	r := &Reader{isPush: true, delta: delta}
+	r.began.Store(new(time.Now()))
+	return r
 }

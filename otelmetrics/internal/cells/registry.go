@@ -2,7 +2,6 @@ package cells
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -19,13 +18,19 @@ type Registry struct {
 	dropped   [dropReasons]atomic.Int64
 	successor atomic.Pointer[Registry] // see Move
 
+	closedScopes, untilSweep atomic.Int64
+
 	mu     sync.Mutex
 	byName map[string]*group
 	groups []*group // appended to or replaced, so a snapshot needs no copy
 }
 
 // NewRegistry returns an empty registry.
-func NewRegistry(host Host) *Registry { return &Registry{host: host, byName: map[string]*group{}} }
+func NewRegistry(host Host) *Registry {
+	r := &Registry{host: host, byName: map[string]*group{}}
+	r.untilSweep.Store(sweepEvery)
+	return r
+}
 
 // group is the metrics of one scope name. They share a lock because a view can
 // send several families to one stream.
@@ -38,6 +43,10 @@ type group struct {
 	byID     map[streamID][]*Stream
 	families []*Family // like Registry.groups
 	streams  []*Stream // likewise
+
+	// As of the last sweep.
+	closedMetrics int
+	closed        bool
 }
 
 func (r *Registry) lockGroup(scope string) *group {
@@ -65,6 +74,11 @@ func (r *Registry) acquire(scope string, defs ...Definition) ([]*Family, error) 
 	for i := 0; i < len(defs) && err == nil; {
 		g := r.lockGroup(scope)
 		name := strings.ToLower(defs[i].Name)
+		if g.byName[name] == nil && g.closedMetrics >= maxClosedMetrics {
+			g.mu.Unlock()
+			err = errNoRoom(defs[i].Name)
+			break
+		}
 		if g.byName[name] == nil && plans[i] == nil {
 			g.mu.Unlock() // views are user code
 			plans[i] = new(r.host.Plan(scope, defs[i]))
@@ -118,45 +132,6 @@ func (r *Registry) allFamilies() (all []*Family) {
 		all = append(all, families...)
 	}
 	return all
-}
-
-// freeUnused frees the metrics that no scope uses and no reader gets any more.
-// It reports whether that leaves the group empty, which is then freed too.
-func (g *group) freeUnused() bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if slices.ContainsFunc(g.families, (*Family).isUnused) {
-		g.families = slices.DeleteFunc(slices.Clone(g.families), func(f *Family) bool {
-			if !f.isUnused() {
-				return false
-			}
-			delete(g.byName, strings.ToLower(f.Name))
-			for _, s := range f.streams {
-				s.families = slices.DeleteFunc(slices.Clone(s.families), func(other *Family) bool { return other == f })
-			}
-			return true
-		})
-		g.streams = slices.DeleteFunc(slices.Clone(g.streams), func(s *Stream) bool { return len(s.families) == 0 })
-		clear(g.byID)
-		for _, s := range g.streams {
-			g.byID[s.id] = append(g.byID[s.id], s)
-		}
-	}
-	g.freed.Store(len(g.families) == 0)
-	return len(g.families) == 0
-}
-
-// forgetFreedGroups builds the map anew, because a Go map does not shrink.
-func (r *Registry) forgetFreedGroups() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	all := r.groups
-	r.groups, r.byName = nil, map[string]*group{}
-	for _, g := range all {
-		if !g.freed.Load() {
-			r.byName[g.scope], r.groups = g, append(r.groups, g)
-		}
-	}
 }
 
 // Dropped returns how many measurements were dropped for the reason.

@@ -31,9 +31,10 @@ type series struct {
 	watch atomic.Uint32
 
 	// Guarded by the family's lock.
-	slot int32 // its place in index.attached, or one of the states below
-	key  attribute.Distinct
-	life *lifetime // nil until it is needed
+	slot      int32     // its place in index.attached, or one of the states below
+	shared    bool      // whether values that were over the limit record to it
+	overflows bool      // whether one of its outputs is an overflow
+	life      *lifetime // nil until it is needed
 }
 
 // The states of a series that is not attached to outputs.
@@ -55,7 +56,7 @@ var overflowKey = attrs.Overflow.Equivalent()
 func (s *series) isOverflow() bool { return s.values == nil }
 
 func (x *Index) newSeries(f *Family, values []string) *series {
-	s := &series{hash: hashValues(values), values: values, index: x, slot: detached}
+	s := &series{hash: hashValues(values), values: values, index: x, slot: detached, shared: values == nil}
 	switch {
 	case f.Kind == semconv.KindGauge:
 		s.cell = newGauge(s)
@@ -86,16 +87,14 @@ func (s *series) drop(reason DropReason) {
 type placement struct {
 	family   *Family
 	attrs    attribute.Set
-	filtered []attribute.Set // for each stream, unless it is a gauge
+	filtered []attribute.Set // for each stream
 	forward  func(context.Context, float64)
 }
 
 func (f *Family) placement(set attribute.Set) placement {
 	p := placement{family: f, attrs: set}
-	if f.Kind != semconv.KindGauge {
-		for _, s := range f.streams {
-			p.filtered = append(p.filtered, s.filter(set))
-		}
+	for _, s := range f.streams {
+		p.filtered = append(p.filtered, s.filter(set))
 	}
 	if f.Plan.Forward != nil {
 		p.forward = f.Plan.Forward(set)
@@ -116,16 +115,19 @@ func (x *Index) attach(s *series, p placement, start time.Time) {
 		x.forgetExpired(s)
 		s.rouse()
 	}
-	if s.key = p.attrs.Equivalent(); !s.isOverflow() {
-		f.live.add(s)
-	}
+	s.overflows = s.isOverflow()
 	s.slot, x.attached = int32(len(x.attached)), append(x.attached, s) //nolint:gosec // 2^31 series would not fit in memory.
-	for i, set := range p.filtered {
-		x.outputs = append(x.outputs, f.streams[i].join(set, start, x.owner.ZeroStart))
+	for i := 0; f.Kind != semconv.KindGauge && i < len(f.streams); i++ {
+		set := p.filtered[i]
+		if s.shared && !f.streams[i].admits(f, set, f.limit(x)) {
+			set, s.overflows = attrs.Overflow, true
+		}
+		o := f.streams[i].join(set, start)
+		if x.outputs = append(x.outputs, o); x.owner.ZeroStart && f.Kind == semconv.KindHistogram {
+			o.more.zeroStart = true
+		}
 	}
-	if s.life != nil {
-		s.life.measured, s.life.tick = time.Now(), f.registry.ticks.Add(1)
-	}
+	s.touch(f)
 	switch cell := s.cell.(type) {
 	case *Gauge:
 		cell.attrs = p.attrs
@@ -141,31 +143,28 @@ func (x *Index) attach(s *series, p placement, start time.Time) {
 	}
 }
 
-// detach drains s a last time and takes it from its outputs. An output that has
-// no other cell stays for the given time.
-func (x *Index) detach(f *Family, s *series, stay time.Duration) {
+// detach drains s a last time, and takes it from its outputs as a deleted series.
+func (x *Index) detach(f *Family, s *series) {
 	f.drainSeries(s, x.outputsOf(s))
-	x.leaveOutputs(f, s, stay)
+	x.leaveOutputs(f, s, f.registry.ticks.Add(1), true)
 }
 
-// leaveOutputs takes s from its outputs without draining it: what the cell holds stays in it.
-func (x *Index) leaveOutputs(f *Family, s *series, stay time.Duration) {
+// leaveOutputs takes s from its outputs, which have its last value as of tick. What the cell holds stays in it.
+func (x *Index) leaveOutputs(f *Family, s *series, tick uint64, deleted bool) {
 	outputs := x.outputsOf(s)
-	switch cell := s.cell.(type) {
-	case *UpDownCounter:
+	if cell, ok := s.cell.(*UpDownCounter); ok {
 		f.add(outputs, intNumber(-max(cell.level, -math.MaxInt64))) // take back what the cell has added
-	case *FloatCounter:
-		if cell.countAbsence(outputs, -1); cell.absent {
-			stay = 0
-		}
+	}
+	cell, _ := s.cell.(*FloatCounter)
+	absent := cell != nil && cell.absent
+	if absent {
+		tick, deleted = 0, false // it has left the export already, and stays hidden
 	}
 	for i, o := range outputs {
-		if f.streams[i].leave(o, stay, f.registry.ticks.Add(1), f.limit(x)) {
-			f.overflowed = true
+		if o.cells--; absent && o.cells > 0 {
+			o.absent--
 		}
-	}
-	if !s.isOverflow() {
-		f.live.remove(s)
+		f.streams[i].keep(o, tick, deleted)
 	}
 
 	// The last series takes the slot.
@@ -188,7 +187,7 @@ func replaceWithLast[T any](elements []*T, slot int32) []*T {
 
 func (f *Family) drainSeries(s *series, to []*output) (measured bool) {
 	measured = s.cell.drain(f, to)
-	if measured && s.isOverflow() {
+	if measured && s.overflows {
 		f.overflowed = true
 	}
 	return measured

@@ -74,11 +74,14 @@ func (c *FloatCounter) Observe(last, now float64) {
 	s := c.series
 	f := s.index.lock()
 	defer f.mu.Unlock()
-	if s.slot < 0 || s.isOverflow() || f.Plan.External {
+	if s.slot < 0 || s.shared || f.Plan.External {
 		c.Add(increase)
 		return
 	}
 	for i, o := range s.index.outputsOf(s) {
+		if increase != 0 {
+			o.changedAt(f.registry.ticks.Add(1))
+		}
 		mirrors := o.cells == 1 && o.total == floatNumber(last)
 		if f.streams[i].add(o, floatNumber(increase)); mirrors {
 			o.total = floatNumber(now) // the sum may be off by a rounding
@@ -95,8 +98,8 @@ func (c *FloatCounter) SetAbsent(absent bool) {
 	s := c.series
 	f := s.index.lock()
 	defer f.mu.Unlock()
-	if s.isOverflow() {
-		return // other series share it
+	if s.shared {
+		return
 	}
 	var outputs []*output
 	if s.slot >= 0 {
@@ -109,6 +112,6 @@ func (c *FloatCounter) SetAbsent(absent bool) {
 
 func (c *FloatCounter) countAbsence(outputs []*output, change int32) {
 	for i := 0; c.absent && i < len(outputs); i++ {
-		outputs[i].needMore().absent += change
+		outputs[i].absent += change
 	}
 }

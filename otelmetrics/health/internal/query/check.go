@@ -80,7 +80,7 @@ func checkBound(x float64, m semconv.Metric) error {
 	}
 	bounds := slices.DeleteFunc(slices.Sorted(slices.Values(m.Buckets)), func(b float64) bool { return math.IsInf(b, 0) })
 	if len(bounds) == 0 {
-		bounds = cells.DefaultBounds(m.Unit)
+		bounds = cells.DefaultBounds(m.Name, m.Unit)
 	}
 	i, found := slices.BinarySearch(bounds, x)
 	if found {

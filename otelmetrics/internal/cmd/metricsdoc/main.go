@@ -111,7 +111,7 @@ func prometheusName(m semconv.Metric) string {
 
 func boundsOf(m semconv.Metric) string {
 	if len(m.Buckets) == 0 {
-		m.Buckets = cells.DefaultBounds(m.Unit)
+		m.Buckets = cells.DefaultBounds(m.Name, m.Unit)
 	}
 	var texts []string
 	for _, bound := range m.Buckets {
