@@ -56,6 +56,8 @@ func TestPackagesImportOnlyWhatTheyMay(t *testing.T) {
 			case under(pkg, apiOnly...) && under(imported,
 				"go.opentelemetry.io/otel/sdk", "go.opentelemetry.io/otel/exporters", "google.golang.org", "github.com/prometheus"):
 				t.Errorf("%s may use the OpenTelemetry API only, and links %s", pkg, imported)
+			case pkg == "otelmetrics/grpcmetrics" && under(imported, "go.opentelemetry.io/otel/sdk", "go.opentelemetry.io/otel/exporters"):
+				t.Errorf("%s may use gRPC and the OpenTelemetry API only, and links %s", pkg, imported)
 			case under(pkg, "otelmetrics") && under(imported, subsystems...):
 				t.Errorf("%s links the subsystem %s", pkg, imported)
 			}

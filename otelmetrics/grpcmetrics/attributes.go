@@ -1,11 +1,13 @@
 package grpcmetrics
 
 import (
+	"context"
 	"net"
 	"strconv"
 	"strings"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/stats"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
@@ -43,6 +45,24 @@ func codeOf(err error) codes.Code {
 		return code
 	}
 	return codes.Unknown
+}
+
+// servedCode is DEADLINE_EXCEEDED for a call that ran out of time, which is what its client got.
+// gRPC cancels such a call, so a server that hangs would otherwise have no failures.
+func servedCode(ctx context.Context, end *stats.End) codes.Code {
+	code := codeOf(end.Error)
+	deadline, ok := ctx.Deadline()
+	if !ok || statuses[code].serverFault {
+		return code
+	}
+	if code == codes.Canceled {
+		// The server's deadline starts when the request arrives, so the client's reset can overtake it.
+		deadline = deadline.Add(-deadline.Sub(end.BeginTime) / 20)
+	}
+	if end.EndTime.Before(deadline) {
+		return code
+	}
+	return codes.DeadlineExceeded
 }
 
 // methodName returns rpc.method for "/service/method". The methods that the program declares

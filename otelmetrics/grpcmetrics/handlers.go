@@ -11,6 +11,9 @@ import (
 // ServerHandler returns a handler for grpc.StatsHandler. It records each call when
 // its method returns, so a stream is one measurement of its whole life.
 //
+// A call that outlasts its deadline, or is cancelled in the last 5% of its time, is
+// DEADLINE_EXCEEDED, unless the method returned another failure of the server.
+//
 // A call to a method that the server lacks is recorded as _OTHER and UNIMPLEMENTED. Under
 // grpc.UnknownServiceHandler any method exists, so those past the first 1,000 are _OTHER.
 // A method of a service whose generated code is in the program always keeps its name.
@@ -71,7 +74,7 @@ func (s *server) HandleRPC(ctx context.Context, event stats.RPCStats) {
 		}
 	case *stats.End:
 		if c, ok := ctx.Value(s).(*call); ok {
-			s.metrics.recordServed(ctx, c.method, codeOf(event.Error), event.BeginTime, event.EndTime)
+			s.metrics.recordServed(ctx, c.method, servedCode(ctx, event), event.BeginTime, event.EndTime)
 		}
 	}
 }

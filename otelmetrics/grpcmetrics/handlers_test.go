@@ -14,6 +14,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/weir/weir/internal/testkit"
@@ -155,6 +156,35 @@ func TestAClientThatLeavesIsNoFailureOfTheServer(t *testing.T) {
 		assertCalls(t, p, served, calls{"a/b CANCELLED": 1})
 		assertCalls(t, p, sent, calls{"a/b CANCELLED CANCELLED shop.test 443": 1})
 	})
+}
+
+func TestACallThatRunsOutOfTimeIsAFailureOfTheServer(t *testing.T) {
+	t.Parallel()
+	const timedOut = "a/b DEADLINE_EXCEEDED DEADLINE_EXCEEDED"
+	for _, test := range []struct {
+		takes   time.Duration // of one second
+		returns codes.Code
+		want    string
+	}{
+		{940 * time.Millisecond, codes.Canceled, "a/b CANCELLED"},
+		{960 * time.Millisecond, codes.Canceled, timedOut},
+		{999 * time.Millisecond, codes.OK, "a/b OK"},
+		{2 * time.Second, codes.OK, timedOut},
+		{2 * time.Second, codes.NotFound, timedOut},
+		{2 * time.Second, codes.Internal, "a/b INTERNAL INTERNAL"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			p := metrictest.New(t)
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			defer cancel()
+			invoke(ctx, dial(t, p, serve(t, p, anyMethod(func(grpc.ServerStream) error {
+				time.Sleep(test.takes)
+				return status.Error(test.returns, "")
+			}))), "/a/b")
+			time.Sleep(time.Minute)
+			assertCalls(t, p, served, calls{test.want: 1})
+		})
+	}
 }
 
 func TestOptionsSetAttributesAndBounds(t *testing.T) {
