@@ -23,7 +23,7 @@ var runs = []struct {
 	fixed         string // a -benchtime of its own, for a run that is made once
 	pkg           string // if it is not peers
 }{
-	{pattern: "^Benchmark(Counter|Lookup|Family|Histogram|Exponential|HTTPServer|HTTPClient|Acquire|Submit|SubmitTo)$", cpus: "1,2"},
+	{pattern: "^Benchmark(Counter|Lookup|Family|Histogram|Exponential|HTTPServer|HTTPClient|GRPCServer|Acquire|Submit|SubmitTo)$", cpus: "1,2"},
 	{pattern: "^Benchmark(ExpiringCounter|ViewedHistogram|PlainAdd|Handler)$", cpus: "1"},
 	{pattern: "^Benchmark(Scrape(10k|OpenMetrics10k|Gzip10k|Histograms1k|Plain10k)|PushGRPC|PushHTTP)$", cpus: "1,2"},
 	{pattern: "^BenchmarkScrape(.*100k|Histograms10k|Zstd10k|Changing10k)$/^weir$", cpus: "1"},
