@@ -14,8 +14,8 @@ import (
 // A call that outlasts its deadline, or is cancelled in the last 5% of its time, is
 // DEADLINE_EXCEEDED, unless the method returned another failure of the server.
 //
-// A call to a method that the server lacks is recorded as _OTHER and UNIMPLEMENTED. Under
-// grpc.UnknownServiceHandler any method exists, so those past the first 1,000 are _OTHER.
+// A call to a method that the server lacks is recorded as _OTHER and UNIMPLEMENTED, in 0 s.
+// Under grpc.UnknownServiceHandler any method exists, so those past the first 1,000 are _OTHER.
 // A method of a service whose generated code is in the program always keeps its name.
 func ServerHandler(opts ...Option) stats.Handler {
 	return &server{metrics: newServerMetrics(newSettings(opts))}
@@ -40,9 +40,8 @@ type call struct {
 	handler stats.Handler // its key, since a context may pass through several handlers
 	method  string
 
-	authority string    // on a client, once the call has a connection
-	arrived   time.Time // on a server
-	begun     bool      // on a server
+	authority string // on a client, once the call has a connection
+	begun     bool   // on a server
 }
 
 func (c *call) Value(key any) any {
@@ -58,7 +57,7 @@ type server struct {
 }
 
 func (s *server) TagRPC(ctx context.Context, info *stats.RPCTagInfo) context.Context {
-	return &call{Context: ctx, handler: s, method: info.FullMethodName, arrived: time.Now()}
+	return &call{Context: ctx, handler: s, method: info.FullMethodName}
 }
 
 func (s *server) HandleRPC(ctx context.Context, event stats.RPCStats) {
@@ -68,9 +67,10 @@ func (s *server) HandleRPC(ctx context.Context, event stats.RPCStats) {
 			c.begun = true
 		}
 	case *stats.OutTrailer:
-		// gRPC refuses a method that it lacks with neither Begin nor End.
+		// gRPC refuses a method that it lacks at once, with neither Begin nor End.
 		if c, ok := ctx.Value(s).(*call); ok && !c.begun {
-			s.metrics.recordServed(ctx, "", codes.Unimplemented, c.arrived, time.Now())
+			now := time.Now()
+			s.metrics.recordServed(ctx, "", codes.Unimplemented, now, now)
 		}
 	case *stats.End:
 		if c, ok := ctx.Value(s).(*call); ok {
