@@ -44,6 +44,16 @@ func TestFinalTotalsArriveAfterCloseAndACancelledContext(t *testing.T) {
 	})
 }
 
+func TestAJobThatTimedOutStillPushesItsTotals(t *testing.T) {
+	otlptest.EachProtocol(t, func(t *testing.T, receiver *otlptest.Receiver) {
+		p := pushingTo(t, receiver)
+		scopeOn(p).Counter(plain("final")).Add(4)
+		if check(t, p.Shutdown(deadline(t, -time.Second))); receiver.Total("final") != 4 {
+			t.Errorf("%d of 4 arrived", receiver.Total("final"))
+		}
+	})
+}
+
 func TestALargePushIsSplitByBytes(t *testing.T) {
 	otlptest.EachProtocol(t, func(t *testing.T, receiver *otlptest.Receiver) {
 		metrics, series := 10, 10_000
@@ -106,7 +116,7 @@ func TestShutdownKeepsItsDeadlineWhateverTheExporterDoes(t *testing.T) {
 		{5 * time.Second, func(t *testing.T) context.Context { return cancelled(t.Context()) }},
 		{time.Second, func(t *testing.T) context.Context { return cancelled(deadline(t, time.Second)) }},
 		{time.Minute, func(t *testing.T) context.Context { return deadline(t, time.Minute) }},
-		{0, func(t *testing.T) context.Context { return deadline(t, 0) }},
+		{5 * time.Second, func(t *testing.T) context.Context { return deadline(t, 0) }},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			release := make(chan struct{})
@@ -117,7 +127,7 @@ func TestShutdownKeepsItsDeadlineWhateverTheExporterDoes(t *testing.T) {
 			if err := p.Shutdown(c.ctx(t)); !errors.Is(err, context.DeadlineExceeded) || time.Since(start) != c.want {
 				t.Errorf("case %d: %v after %v, want a timeout after %v", i, err, time.Since(start), c.want)
 			}
-			if c.want > 0 && len(healthy.Take()) != 1 {
+			if len(healthy.Take()) != 1 {
 				t.Errorf("case %d: the healthy exporter got no last push", i)
 			}
 		})

@@ -2,22 +2,30 @@ package component
 
 import (
 	"context"
-	"errors"
 	"time"
 )
 
 // GracePeriod is the time that a shutdown gets when its context gives it none.
 const GracePeriod = 5 * time.Second
 
-// WithGrace returns a context that lasts for GracePeriod if ctx is already
-// cancelled, as the usual signal context is, and otherwise follows ctx.
-// A deadline of ctx is kept either way.
+// gracedKey marks the context of a shutdown that has begun.
+type gracedKey struct{}
+
+// WithGrace returns a context that lasts for GracePeriod if ctx has already ended, as
+// that of a signal or of a job that timed out has, and otherwise follows ctx. A deadline
+// that is still ahead is kept. The steps of one shutdown get no second period.
 func WithGrace(ctx context.Context) (context.Context, context.CancelFunc) {
-	if !errors.Is(ctx.Err(), context.Canceled) {
+	if ctx.Value(gracedKey{}) != nil {
 		return context.WithCancel(ctx)
 	}
-	deadline := time.Now().Add(GracePeriod)
-	if own, ok := ctx.Deadline(); ok && own.Before(deadline) {
+	now := time.Now()
+	own, bounded := ctx.Deadline()
+	ctx = context.WithValue(ctx, gracedKey{}, true)
+	if ctx.Err() == nil && (!bounded || own.After(now)) {
+		return context.WithCancel(ctx)
+	}
+	deadline := now.Add(GracePeriod)
+	if own.After(now) && own.Before(deadline) {
 		deadline = own
 	}
 	return context.WithDeadline(context.WithoutCancel(ctx), deadline)
@@ -25,8 +33,10 @@ func WithGrace(ctx context.Context) (context.Context, context.CancelFunc) {
 
 // WithBoundedGrace is WithGrace, and also ends after GracePeriod if ctx has no deadline.
 func WithBoundedGrace(ctx context.Context) (context.Context, context.CancelFunc) {
-	if _, ok := ctx.Deadline(); !ok && ctx.Err() == nil {
-		return context.WithTimeout(ctx, GracePeriod)
+	ctx, cancel := WithGrace(ctx)
+	if _, bounded := ctx.Deadline(); bounded {
+		return ctx, cancel
 	}
-	return WithGrace(ctx)
+	ctx, stop := context.WithTimeout(ctx, GracePeriod)
+	return ctx, func() { stop(); cancel() }
 }

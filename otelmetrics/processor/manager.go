@@ -201,7 +201,7 @@ func (m *Manager) Flush(ctx context.Context) error {
 
 // Shutdown finishes the writes under way, commits them and stops. It closes neither
 // the queue nor the writers. If ctx ends first, those writes are cancelled and stay
-// in the queue. A ctx that is already cancelled gets 5 s.
+// in the queue. A ctx that has already ended gets 5 s.
 func (m *Manager) Shutdown(ctx context.Context) error {
 	ctx, cancel := component.WithGrace(ctx)
 	defer cancel()
