@@ -36,8 +36,7 @@ type config struct {
 
 func newConfig(opts []Option) (*config, error) {
 	c := &config{
-		env: os.Getenv, pushConfig: defaultPushConfig(),
-		seriesLimit: cells.DefaultSeriesLimit, maxValueBytes: cells.DefaultMaxValueBytes, callbackTimeout: 2 * time.Second,
+		env: os.Getenv, seriesLimit: cells.DefaultSeriesLimit, maxValueBytes: cells.DefaultMaxValueBytes, callbackTimeout: 2 * time.Second,
 	}
 	var errs []error
 	for _, opt := range opts {

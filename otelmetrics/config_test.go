@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,13 +17,10 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"go.opentelemetry.io/otel/sdk/resource"
-	collectorpb "go.opentelemetry.io/proto/otlp/collector/metrics/v1"
 	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 
-	"github.com/weir/weir/internal/otlp"
 	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/internal/testkit/otlptest"
 	"github.com/weir/weir/otelmetrics"
@@ -88,34 +84,20 @@ func TestWithoutEnvironmentNoVariableOfTheStockExportersApplies(t *testing.T) {
 	})
 }
 
-func TestTheBatchSizeAppliesToEveryExporter(t *testing.T) {
-	receiver, own := otlptest.Start(t, otlptest.GRPC, nil), new(testkit.Exporter)
-	p := fromEnv(t, []string{"OTEL_METRIC_EXPORT_MAX_BATCH_SIZE", "7"}, otelmetrics.WithOTLP(receiver.Addr), otelmetrics.WithExporter(own))
-	counters, histograms := scopeOn(p).CounterVec(keyed("batch.counter")), scopeOn(p).HistogramVec(keyed("batch.histogram"))
+func TestTheBatchSizeCutsThePush(t *testing.T) {
+	receiver := otlptest.Start(t, otlptest.GRPC, nil)
+	p := fromEnv(t, []string{"OTEL_METRIC_EXPORT_MAX_BATCH_SIZE", "7"}, otelmetrics.WithOTLP(receiver.Addr))
+	counters := scopeOn(p).CounterVec(keyed("batch"))
 	for i := range 20 {
 		counters.With(fmt.Sprint(i)).Add(1)
-		histograms.With(fmt.Sprint(i)).Record(1)
 	}
 	check(t, p.ForceFlush(t.Context()))
-	var exports []otlptest.Request
-	for _, rm := range own.Take() {
-		request := otlptest.Request{ExportMetricsServiceRequest: new(collectorpb.ExportMetricsServiceRequest)}
-		check(t, proto.Unmarshal(must(otlp.Encode(&rm)), request.ExportMetricsServiceRequest))
-		exports = append(exports, request)
+	largest := 0
+	for _, r := range receiver.Requests() {
+		largest = max(largest, len(r.Points()))
 	}
-	for name, requests := range map[string][]otlptest.Request{"OTLP": receiver.Requests(), "own": exports} {
-		largest, series := 0, map[string]int64{}
-		for _, r := range requests {
-			largest = max(largest, len(r.Points()))
-			for _, point := range r.Points() {
-				if strings.HasPrefix(point.Metric, "batch.") {
-					series[point.Series] += point.Value
-				}
-			}
-		}
-		if largest != 7 || len(series) != 40 || slices.Max(slices.Collect(maps.Values(series))) != 1 {
-			t.Errorf("the %s exporter got up to %d points at once, and %v", name, largest, series)
-		}
+	if largest != 7 || receiver.Total("batch") != 20 {
+		t.Errorf("%d of 20 points arrived, up to %d at once", receiver.Total("batch"), largest)
 	}
 }
 

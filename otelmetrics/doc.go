@@ -20,9 +20,10 @@
 // # When things go wrong
 //
 // A callback that fails, panics or hangs costs only its own series. Text that is
-// not UTF-8 is repaired, and a push that is too large is split. Failures go to
-// otel.Handle, each kind at most once in ten minutes, and are counted in metrics
-// under "weir.", which the scrape has too. A push keeps the deltas that it could
+// not UTF-8 is repaired, and a push that is too large is split. Failures are logged to
+// slog's default logger at level Error, or go to the handler of otel.SetErrorHandler if
+// the program has set one. Each kind is reported at most once in ten minutes, and all are
+// counted in metrics under "weir.", which the scrape has too. A push keeps the deltas that it could
 // not deliver, in memory. To get through a long outage or a restart without a gap,
 // use package spool.
 package otelmetrics

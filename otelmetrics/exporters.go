@@ -27,7 +27,7 @@ func newPushers(c *config) (pushers []*pusher, _ error) {
 	}
 	add := func(p *push.Pusher) { pushers = append(pushers, &pusher{p, newPushReader(p.Exporter())}) }
 	if c.pushOTLP {
-		p, err := push.NewOTLP(c.otlp, c.temporality, c.schedule)
+		p, err := push.NewOTLP(c.otlp, c.schedule)
 		if err != nil {
 			return nil, err
 		}

@@ -29,13 +29,6 @@ func set(change func(*config)) Option {
 
 func refuse(err error) Option { return optionFunc(func(*config) error { return err }) }
 
-func typed(option, text string) env.Setting {
-	if text = env.Clean(text); text == "" {
-		return env.Setting{}
-	}
-	return env.Setting{Name: option, Value: text}
-}
-
 // WithServiceName sets service.name. It wins over [WithResource] and
 // OTEL_SERVICE_NAME; the default is "unknown_service:" and the program's name.
 func WithServiceName(name string) Option {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/weir/weir/internal/attrs"
 	"github.com/weir/weir/internal/component"
+	"github.com/weir/weir/internal/otlp"
 	"github.com/weir/weir/internal/report"
 	"github.com/weir/weir/otelmetrics/internal/binding"
 	"github.com/weir/weir/otelmetrics/internal/cells"
@@ -62,7 +63,24 @@ type Provider struct {
 
 // New returns a provider, and starts the pushes and the listener that were asked
 // for. ctx is for New alone. If New fails it leaves nothing running.
+//
+// The provider exports only what is given it by name, as with WithMeterProvider.
+// Package-level metrics, and all others on the global provider, need [Setup].
 func New(ctx context.Context, opts ...Option) (*Provider, error) {
+	p, err := newProvider(ctx, opts)
+	if err != nil {
+		return nil, err
+	}
+	// After Setup, the stores' own metrics follow the global provider by themselves.
+	for _, e := range p.config.exporters {
+		if store, _ := otlp.StoreOf(e); store.Serve != nil {
+			store.Serve(p)
+		}
+	}
+	return p, nil
+}
+
+func newProvider(ctx context.Context, opts []Option) (*Provider, error) {
 	p := &Provider{pull: newPullReader(), stopped: make(chan struct{})}
 	p.inProcess = &reader{cells: new(cells.Reader), sdk: p.pull.sdk}
 	if err := p.prepare(ctx, opts); err != nil {
@@ -79,12 +97,16 @@ func New(ctx context.Context, opts ...Option) (*Provider, error) {
 // components on the global provider move to it with their values: those made
 // before the first Setup at once, and those of an earlier Setup when that
 // provider is shut down, as in a reload of the configuration.
+//
+// If there is a push or a listener, Setup says where metrics go, in one line
+// to slog's default logger at level Info. New does not.
 func Setup(ctx context.Context, opts ...Option) (*Provider, error) {
-	p, err := New(ctx, opts...)
+	p, err := newProvider(ctx, opts)
 	if err != nil {
 		return nil, err
 	}
 	binding.SetGlobal(p, p.registry)
+	p.announce(ctx)
 	return p, nil
 }
 
@@ -171,9 +193,9 @@ func (p *Provider) ForceFlush(ctx context.Context) error {
 }
 
 // Shutdown pushes a last time, and stops the pushes and the listener. It returns
-// by the deadline of ctx, or within 5 s if there is none. A ctx that is already
-// cancelled, like a signal's, still gets those 5 s. Later calls wait for the
-// first, and return nil.
+// by the deadline of ctx, or within 5 s if there is none. A ctx that has already
+// ended, by a signal or by its deadline, still gets those 5 s. Later calls wait
+// for the first, and return nil.
 func (p *Provider) Shutdown(ctx context.Context) error {
 	ctx, cancel := component.WithBoundedGrace(ctx)
 	defer cancel()

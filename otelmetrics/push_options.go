@@ -1,19 +1,18 @@
 package otelmetrics
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 
+	"github.com/weir/weir/internal/env"
 	"github.com/weir/weir/internal/otlp"
-	"github.com/weir/weir/internal/report"
 	"github.com/weir/weir/otelmetrics/internal/push"
 )
 
@@ -21,13 +20,13 @@ import (
 type pushConfig struct {
 	pushOTLP, console bool
 	otlp              otlp.Options
-	temporality       sdkmetric.TemporalitySelector
+	notPushing        string // why an endpoint variable starts no push, if so
 	exporters         []sdkmetric.Exporter
 	schedule          push.Settings
 }
 
-func defaultPushConfig() pushConfig {
-	return pushConfig{otlp: otlp.Options{Headers: map[string]string{}}}
+func forOTLP(opt otlp.Option) Option {
+	return optionFunc(func(c *config) error { return opt(&c.otlp) })
 }
 
 // WithOTLP pushes to the endpoint, which is read as OTEL_EXPORTER_OTLP_ENDPOINT is:
@@ -35,58 +34,38 @@ func defaultPushConfig() pushConfig {
 // unless it is loopback. Port 4318 or a path means OTLP/HTTP, anything else
 // gRPC, and a path gets /v1/metrics added unless it ends so.
 func WithOTLP(endpoint string) Option {
-	return set(func(c *config) { c.otlp.Endpoint = typed("WithOTLP", endpoint) })
+	return set(func(c *config) { c.otlp.Endpoint = env.Option("WithOTLP", endpoint) })
 }
 
 // WithOTLPProtocol chooses "grpc" or "http/protobuf", like OTEL_EXPORTER_OTLP_PROTOCOL.
-func WithOTLPProtocol(protocol string) Option {
-	return set(func(c *config) { c.otlp.Protocol = typed("WithOTLPProtocol", protocol) })
-}
+func WithOTLPProtocol(protocol string) Option { return forOTLP(otlp.Protocol(protocol)) }
 
 // WithOTLPHeaders adds headers to those of OTEL_EXPORTER_OTLP_HEADERS.
-func WithOTLPHeaders(headers map[string]string) Option {
-	headers = maps.Clone(headers)
-	return set(func(c *config) { maps.Copy(c.otlp.Headers, headers) })
-}
+func WithOTLPHeaders(headers map[string]string) Option { return forOTLP(otlp.Headers(headers)) }
 
 // WithOTLPHeadersFunc calls f for the headers of each request, as for a token that
 // expires; f should cache what is slow to get. They win over fixed headers of the
 // same name, and are kept out of logs. An error from f counts as an outage.
 func WithOTLPHeadersFunc(f func(context.Context) (map[string]string, error)) Option {
-	if f == nil {
-		return refuse(errors.New("WithOTLPHeadersFunc: the function is nil"))
-	}
-	return set(func(c *config) { c.otlp.HeadersFunc = f })
+	return forOTLP(otlp.HeadersFrom(f))
 }
 
 // WithOTLPTLS sets the TLS of the push, in place of the certificate variables.
-func WithOTLPTLS(tlsConfig *tls.Config) Option {
-	return set(func(c *config) { c.otlp.TLS = tlsConfig })
-}
+func WithOTLPTLS(tlsConfig *tls.Config) Option { return forOTLP(otlp.TLS(tlsConfig)) }
 
 // WithOTLPMaxRequestBytes sets the size, before compression, at which a push is
 // split. The default is just under the 4 MiB that gRPC receivers take. A receiver
 // that refuses a request for its size gets smaller ones without this option.
-func WithOTLPMaxRequestBytes(n int) Option {
-	if err := otlp.CheckMaxRequestBytes(n); err != nil {
-		return refuse(err)
-	}
-	return set(func(c *config) { c.otlp.Limit.Bytes = n })
-}
+func WithOTLPMaxRequestBytes(n int) Option { return forOTLP(otlp.RequestBytes(n)) }
 
 // WithOTLPMaxRequestPoints sets the number of data points at which a push is split,
 // in place of OTEL_METRIC_EXPORT_MAX_BATCH_SIZE. By default there is no such limit.
-func WithOTLPMaxRequestPoints(n int) Option {
-	if err := otlp.CheckMaxRequestPoints(n); err != nil {
-		return refuse(err)
-	}
-	return set(func(c *config) { c.otlp.Limit.Points = n })
-}
+func WithOTLPMaxRequestPoints(n int) Option { return forOTLP(otlp.RequestPoints(n)) }
 
 // WithOTLPTemporality sets the temporality of the push, in place of
 // OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE. The default is cumulative.
 func WithOTLPTemporality(selector sdkmetric.TemporalitySelector) Option {
-	return set(func(c *config) { c.temporality = selector })
+	return forOTLP(otlp.Temporality(selector))
 }
 
 // WithExporter also pushes to e, on its own schedule and with its own
@@ -99,7 +78,8 @@ func WithExporter(e sdkmetric.Exporter) Option {
 }
 
 // WithInterval sets the time between pushes, in place of
-// OTEL_METRIC_EXPORT_INTERVAL. The default is 60 s.
+// OTEL_METRIC_EXPORT_INTERVAL. The default is 60 s. The first OTLP push comes
+// after 5 s at the latest, so that a wrong address or key shows at once.
 func WithInterval(d time.Duration) Option {
 	if d <= 0 {
 		return refuse(fmt.Errorf("WithInterval(%v): the interval must be positive", d))
@@ -110,31 +90,27 @@ func WithInterval(d time.Duration) Option {
 // choosePushes takes the names in OTEL_METRICS_EXPORTER.
 func (c *config) choosePushes(names []string) {
 	c.otlp.Env = c.env
-	// A list that leaves otlp out keeps an endpoint meant for traces from starting a push.
-	c.pushOTLP = c.otlp.Endpoint.IsSet() || slices.Contains(names, "otlp") ||
-		len(names) == 0 && otlp.Variable(c.env, "ENDPOINT").IsSet()
 	c.console = slices.Contains(names, "console") || slices.Contains(names, "logging") // its former name
-	if !c.pushOTLP && len(names) == 0 {
-		c.reportUnusedOTLP()
-	}
-}
-
-// reportUnusedOTLP speaks up when a push is configured but has nowhere to go.
-func (c *config) reportUnusedOTLP() {
-	unused := cmp.Or(c.otlp.Protocol, otlp.Variable(c.env, "PROTOCOL"), otlp.Variable(c.env, "HEADERS"),
-		otlp.Variable(c.env, "CERTIFICATE"), otlp.Variable(c.env, "TEMPORALITY_PREFERENCE")).Name
-	if unused == "" && (len(c.otlp.Headers) > 0 || c.otlp.HeadersFunc != nil || c.otlp.TLS != nil || c.temporality != nil) {
-		unused = "an OTLP option"
-	}
-	if unused != "" && len(c.exporters) == 0 {
-		report.Handle(fmt.Errorf("otelmetrics: %s is set, but metrics are not pushed: "+
-			"set OTEL_EXPORTER_OTLP_ENDPOINT, or say what you want in OTEL_METRICS_EXPORTER", unused))
+	isStore := func(e sdkmetric.Exporter) bool { _, stores := otlp.StoreOf(e); return stores }
+	switch variable := otlp.Variable(c.env, "ENDPOINT"); {
+	case c.otlp.Endpoint.IsSet() || slices.Contains(names, "otlp"):
+		c.pushOTLP = true
+	case !variable.IsSet():
+		if len(names) == 0 {
+			c.reportUnusedOTLP()
+		}
+	case slices.ContainsFunc(c.exporters, isStore): // a second copy would double the deltas
+		c.notPushing = variable.Name + " starts no push beside a spool or a queue"
+	case len(names) > 0: // the endpoint may be meant for traces
+		c.notPushing = variable.Name + " is set, but OTEL_METRICS_EXPORTER=" + strings.Join(names, ",") + " turns the OTLP push off"
+	default:
+		c.pushOTLP = true
 	}
 }
 
 func (c *config) readSchedule() error {
-	reportConfigFile(c.env)
-	var intervalErr, timeoutErr, batchErr error
+	c.reportConfigFile()
+	var intervalErr, timeoutErr error
 	if c.schedule.Interval == 0 {
 		setting := c.env.First("OTEL_METRIC_EXPORT_INTERVAL")
 		if c.schedule.Interval, intervalErr = setting.Duration(time.Minute); intervalErr == nil && c.schedule.Interval == 0 {
@@ -142,6 +118,5 @@ func (c *config) readSchedule() error {
 		}
 	}
 	c.schedule.Timeout, timeoutErr = c.env.First("OTEL_METRIC_EXPORT_TIMEOUT").Duration(30 * time.Second)
-	c.schedule.BatchSize, batchErr = otlp.MaxBatchSize(c.env)
-	return errors.Join(intervalErr, timeoutErr, batchErr)
+	return errors.Join(intervalErr, timeoutErr)
 }

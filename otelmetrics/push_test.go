@@ -60,7 +60,7 @@ func TestALargePushIsSplitByBytes(t *testing.T) {
 		if testkit.Race {
 			series = 200 // the long values below still force a split
 		}
-		p := pushingTo(t, receiver, otelmetrics.WithMaxValueBytes(8<<20))
+		p := pushingTo(t, receiver, delta, otelmetrics.WithMaxValueBytes(8<<20)) // the first push may come before Shutdown
 		scope := scopeOn(p)
 		for m := range metrics {
 			vec := scope.CounterVec(keyed(fmt.Sprint("many.", m)))

@@ -34,7 +34,7 @@ type scrapeConfig struct {
 
 // WithPrometheusAddr serves /metrics on host:port. By default nothing listens.
 func WithPrometheusAddr(addr string) Option {
-	return set(func(c *config) { c.listen = typed("WithPrometheusAddr", addr) })
+	return set(func(c *config) { c.listen = env.Option("WithPrometheusAddr", addr) })
 }
 
 // WithPrometheusRegisterer adds the provider's metrics to a client_golang

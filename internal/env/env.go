@@ -18,6 +18,14 @@ type Source func(name string) string
 // Setting is a variable or option with its cleaned text. An empty one is not set.
 type Setting struct{ Name, Value string }
 
+// Option returns the setting that an option of that name was given.
+func Option(name, text string) Setting {
+	if text = Clean(text); text == "" {
+		return Setting{}
+	}
+	return Setting{Name: name, Value: text}
+}
+
 // First returns the first of the variables that is set.
 func (s Source) First(names ...string) Setting {
 	for _, name := range names {

@@ -14,18 +14,6 @@ import (
 	"github.com/weir/weir/internal/report"
 )
 
-// Options are settings made in code. Each one that is set wins over its variable.
-type Options struct {
-	Env      env.Source
-	Endpoint env.Setting
-	Protocol env.Setting
-	Headers  map[string]string // added to those of the variable
-	TLS      *tls.Config
-
-	HeadersFunc HeadersFunc // its headers win over the others
-	Limit       Size        // a zero field is not set
-}
-
 // Config says where and how to send. Print it only with String: it holds secrets.
 type Config struct {
 	HTTP        bool
@@ -49,6 +37,14 @@ func (c Config) String() string {
 		return "unix://" + c.Socket
 	}
 	return c.url()
+}
+
+// Protocol names the protocol as OTEL_EXPORTER_OTLP_PROTOCOL does.
+func (c Config) Protocol() string {
+	if c.HTTP {
+		return "http/protobuf"
+	}
+	return "grpc"
 }
 
 func (c Config) url() string {
@@ -92,10 +88,7 @@ func Load(o Options) (Config, error) {
 	if c.TLS, tlsErr = security(o, e, setting.Name); o.TLS == nil {
 		c.authorities = Variable(o.Env, "CERTIFICATE")
 	}
-	if c.Limit = o.Limit; c.Limit.Points == 0 {
-		c.Limit.Points, limitErr = MaxBatchSize(o.Env)
-	}
-	c.Limit.Bytes = cmp.Or(c.Limit.Bytes, MaxRequestBytes)
+	c.Limit, limitErr = o.RequestLimit()
 	c.Headers, headersErr = fixedHeaders(o, e, c.HTTP)
 	c.Timeout, timeoutErr = Variable(o.Env, "TIMEOUT").Duration(10 * time.Second)
 	compression, compressionErr := Variable(o.Env, "COMPRESSION").Choice("gzip", "none")
@@ -121,42 +114,29 @@ func overHTTP(o Options, e endpoint, endpointName string) (bool, error) {
 	return protocol != "grpc", nil
 }
 
-// minRequestBytes is the smallest limit of size that can be set.
-const minRequestBytes = 4 << 10
-
-// CheckMaxRequestBytes refuses a value of WithOTLPMaxRequestBytes that leaves no room for points.
-func CheckMaxRequestBytes(n int) error {
-	if n < minRequestBytes {
-		return fmt.Errorf("WithOTLPMaxRequestBytes(%d): the size must be at least %d", n, minRequestBytes)
+// RequestLimit returns the size at which a request is split.
+func (o Options) RequestLimit() (limit Size, err error) {
+	if limit.Points = o.Limit.Points; limit.Points == 0 {
+		limit.Points, err = o.Env.First("OTEL_METRIC_EXPORT_MAX_BATCH_SIZE").Count()
 	}
-	return nil
+	limit.Bytes = cmp.Or(o.Limit.Bytes, MaxRequestBytes)
+	return limit, err
 }
 
-// CheckMaxRequestPoints refuses a value of WithOTLPMaxRequestPoints that is not positive.
-func CheckMaxRequestPoints(n int) error {
-	if n < 1 {
-		return fmt.Errorf("WithOTLPMaxRequestPoints(%d): the number must be at least 1", n)
-	}
-	return nil
-}
-
-// MaxBatchSize reads the limit on points that the environment sets, or 0.
-func MaxBatchSize(source env.Source) (int, error) {
-	return source.First("OTEL_METRIC_EXPORT_MAX_BATCH_SIZE").Count()
-}
-
-// Preferences reads the temporality and the histogram aggregation that the environment asks for.
-func Preferences(source env.Source) (sdkmetric.TemporalitySelector, sdkmetric.AggregationSelector, error) {
-	preference, temporalityErr := source.First(metricsPrefix+"TEMPORALITY_PREFERENCE").Choice("cumulative", "delta", "lowmemory")
+// Preferences returns the temporality and the histogram aggregation that are asked for.
+func (o Options) Preferences() (sdkmetric.TemporalitySelector, sdkmetric.AggregationSelector, error) {
+	preference, temporalityErr := o.Env.First(metricsPrefix+"TEMPORALITY_PREFERENCE").Choice("cumulative", "delta", "lowmemory")
 	temporality := sdkmetric.CumulativeTemporalitySelector
-	switch preference {
-	case "delta":
+	switch {
+	case o.Temporality != nil:
+		temporality = o.Temporality
+	case preference == "delta":
 		temporality = sdkmetric.DeltaTemporalitySelector
-	case "lowmemory":
+	case preference == "lowmemory":
 		temporality = sdkmetric.LowMemoryTemporalitySelector
 	}
 	const exponential = "base2_exponential_bucket_histogram"
-	histogram, aggregationErr := source.First(metricsPrefix+"DEFAULT_HISTOGRAM_AGGREGATION").Choice("explicit_bucket_histogram", exponential)
+	histogram, aggregationErr := o.Env.First(metricsPrefix+"DEFAULT_HISTOGRAM_AGGREGATION").Choice("explicit_bucket_histogram", exponential)
 	aggregation := func(kind sdkmetric.InstrumentKind) sdkmetric.Aggregation {
 		if kind == sdkmetric.InstrumentKindHistogram && histogram == exponential {
 			return sdkmetric.AggregationBase2ExponentialHistogram{MaxSize: 160, MaxScale: 20}

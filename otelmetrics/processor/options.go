@@ -3,9 +3,7 @@ package processor
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
-	"maps"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -70,19 +68,12 @@ func WithAttributes(attributes ...attribute.KeyValue) Option {
 // WriterOption configures an [OTLPWriter] or a [PrometheusWriter].
 type WriterOption interface{ applyWriter(*otlp.Options) error }
 
-type writerOptionFunc func(*otlp.Options) error
+type writerOption otlp.Option
 
-func (f writerOptionFunc) applyWriter(o *otlp.Options) error { return f(o) }
-
-func setOTLP(change func(*otlp.Options), invalid error) WriterOption {
-	return writerOptionFunc(func(o *otlp.Options) error {
-		change(o)
-		return invalid
-	})
-}
+func (f writerOption) applyWriter(o *otlp.Options) error { return f(o) }
 
 func writerOptions(endpoint string, opts []WriterOption) (otlp.Options, error) {
-	o := otlp.Options{Endpoint: typed("endpoint", endpoint), Headers: map[string]string{}}
+	o := otlp.Options{Endpoint: env.Option("endpoint", endpoint)}
 	for _, opt := range opts {
 		if opt == nil {
 			continue
@@ -94,17 +85,9 @@ func writerOptions(endpoint string, opts []WriterOption) (otlp.Options, error) {
 	return o, nil
 }
 
-func typed(name, text string) env.Setting {
-	if text = env.Clean(text); text == "" {
-		return env.Setting{}
-	}
-	return env.Setting{Name: name, Value: text}
-}
-
 // WithOTLPHeaders adds headers to every request. An OTLPWriter also sends those of OTEL_EXPORTER_OTLP_HEADERS.
 func WithOTLPHeaders(headers map[string]string) WriterOption {
-	headers = maps.Clone(headers)
-	return setOTLP(func(o *otlp.Options) { maps.Copy(o.Headers, headers) }, nil)
+	return writerOption(otlp.Headers(headers))
 }
 
 // WithOTLPHeadersFunc calls f for the headers of each request, as for a token that
@@ -112,33 +95,21 @@ func WithOTLPHeaders(headers map[string]string) WriterOption {
 // get. Its headers win over fixed ones of the same name, and are kept out of logs. An
 // error from f counts as an outage.
 func WithOTLPHeadersFunc(f func(context.Context) (map[string]string, error)) WriterOption {
-	var invalid error
-	if f == nil {
-		invalid = errors.New("WithOTLPHeadersFunc: the function is nil")
-	}
-	return setOTLP(func(o *otlp.Options) { o.HeadersFunc = f }, invalid)
+	return writerOption(otlp.HeadersFrom(f))
 }
 
 // WithOTLPMaxRequestBytes sets the size, before compression, at which a message is sent
 // in several requests. The default is just under the 4 MiB that gRPC receivers take. A
 // receiver that refuses a request for its size gets smaller ones without this option.
-func WithOTLPMaxRequestBytes(n int) WriterOption {
-	return setOTLP(func(o *otlp.Options) { o.Limit.Bytes = n }, otlp.CheckMaxRequestBytes(n))
-}
+func WithOTLPMaxRequestBytes(n int) WriterOption { return writerOption(otlp.RequestBytes(n)) }
 
 // WithOTLPMaxRequestPoints sets the number of data points at which a message is sent in several
 // requests, for an OTLPWriter in place of OTEL_METRIC_EXPORT_MAX_BATCH_SIZE. By default there is no such limit.
-func WithOTLPMaxRequestPoints(n int) WriterOption {
-	return setOTLP(func(o *otlp.Options) { o.Limit.Points = n }, otlp.CheckMaxRequestPoints(n))
-}
+func WithOTLPMaxRequestPoints(n int) WriterOption { return writerOption(otlp.RequestPoints(n)) }
 
 // WithOTLPTLS sets the TLS of the connection, for an OTLPWriter in place of the certificate variables.
-func WithOTLPTLS(tlsConfig *tls.Config) WriterOption {
-	return setOTLP(func(o *otlp.Options) { o.TLS = tlsConfig }, nil)
-}
+func WithOTLPTLS(tlsConfig *tls.Config) WriterOption { return writerOption(otlp.TLS(tlsConfig)) }
 
 // WithOTLPProtocol chooses "grpc" or "http/protobuf" for an OTLPWriter, in place of
 // OTEL_EXPORTER_OTLP_PROTOCOL. By default the endpoint decides.
-func WithOTLPProtocol(protocol string) WriterOption {
-	return setOTLP(func(o *otlp.Options) { o.Protocol = typed("WithOTLPProtocol", protocol) }, nil)
-}
+func WithOTLPProtocol(protocol string) WriterOption { return writerOption(otlp.Protocol(protocol)) }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/weir/weir/internal/env"
 	"github.com/weir/weir/internal/otlp"
 )
 
@@ -38,7 +39,7 @@ func NewPrometheusWriter(serverURL string, opts ...WriterOption) (*PrometheusWri
 	if o.Protocol.IsSet() {
 		return nil, errors.New("processor: WithOTLPProtocol does not apply to Prometheus, which takes only HTTP")
 	}
-	o.Endpoint.Name, o.Protocol = "the Prometheus URL", typed("the protocol", "http/protobuf")
+	o.Endpoint.Name, o.Protocol = "the Prometheus URL", env.Option("the protocol", "http/protobuf")
 	api, err := otlp.Load(o)
 	if err != nil {
 		return nil, fmt.Errorf("processor: %w", err)

@@ -16,13 +16,18 @@ import (
 	"github.com/weir/weir/internal/otlp"
 )
 
-// Exporter is an [sdkmetric.Exporter] that publishes standard OTLP to a queue.
+// Exporter is an [sdkmetric.Exporter] that publishes standard OTLP to a queue. Beside it,
+// OTEL_EXPORTER_OTLP_ENDPOINT alone starts no push of the provider's own.
 type Exporter struct {
-	config      config
+	store
+	limit       otlp.Size
+	temporality sdkmetric.TemporalitySelector
 	driver      broker.Driver
 	aggregation sdkmetric.AggregationSelector
 	shutDown    atomic.Bool
 }
+
+type store = otlp.Store
 
 var _ sdkmetric.Exporter = (*Exporter)(nil)
 
@@ -31,31 +36,24 @@ func NewExporter(_ context.Context, q Queue, opts ...Option) (*Exporter, error) 
 	if q == nil {
 		return nil, errors.New("queue: the queue is nil")
 	}
-	c := config{limit: otlp.Size{Bytes: otlp.MaxRequestBytes}}
+	o := otlp.Options{Env: os.Getenv}
+	var invalid error
 	for _, opt := range opts {
 		if opt != nil {
-			opt.apply(&c)
+			invalid = errors.Join(invalid, opt.apply(&o))
 		}
 	}
-	if c.err == nil && c.limit.Points == 0 {
-		c.limit.Points, c.err = otlp.MaxBatchSize(os.Getenv)
-	}
-	if c.err != nil {
-		return nil, describe(c.err)
-	}
-	temporality, aggregation, err := otlp.Preferences(os.Getenv)
-	if err != nil {
+	limit, limitErr := o.RequestLimit()
+	temporality, aggregation, err := o.Preferences()
+	if err = errors.Join(invalid, limitErr, err); err != nil {
 		return nil, describe(err)
 	}
-	if c.temporality == nil {
-		c.temporality = temporality
-	}
-	return &Exporter{config: c, driver: broker.DriverOf(q), aggregation: aggregation}, nil
+	return &Exporter{limit: limit, temporality: temporality, driver: broker.DriverOf(q), aggregation: aggregation}, nil
 }
 
 // Temporality returns the temporality for a kind of instrument.
 func (e *Exporter) Temporality(kind sdkmetric.InstrumentKind) metricdata.Temporality {
-	return e.config.temporality(kind)
+	return e.temporality(kind)
 }
 
 // Aggregation follows OTEL_EXPORTER_OTLP_METRICS_DEFAULT_HISTOGRAM_AGGREGATION.
@@ -69,7 +67,7 @@ func (e *Exporter) Export(ctx context.Context, rm *metricdata.ResourceMetrics) e
 		return fmt.Errorf("queue: %w: %w", sdkmetric.ErrExporterShutdown, ErrClosed)
 	}
 	request, err := otlp.Encode(rm) // an error may come with the metrics that did encode
-	return describe(errors.Join(err, publish(ctx, e.driver, producerOf(rm.Resource), request, e.config.limit)))
+	return describe(errors.Join(err, publish(ctx, e.driver, producerOf(rm.Resource), request, e.limit)))
 }
 
 // producerOf leaves out what a deployment changes about an instance. With a new

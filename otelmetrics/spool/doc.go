@@ -23,12 +23,12 @@
 // Delivery is at least once, so keep the default of cumulative temporality if you
 // can. Prometheus needs out_of_order_time_window to take late or repeated samples.
 //
-// If OTEL_EXPORTER_OTLP_ENDPOINT is set, the provider also pushes there by itself.
-// Set OTEL_METRICS_EXPORTER=none to send only through the spool.
+// The spool takes the place of the provider's own push: beside it,
+// OTEL_EXPORTER_OTLP_ENDPOINT alone starts none.
 //
 // # The spool's own metrics
 //
-// The weir.queue.* and weir.processor.* metrics go to the global provider, so
-// otelmetrics.Setup picks them up. With any other provider, call
-// [Exporter.SetMeterProvider] once it exists.
+// The weir.queue.* and weir.processor.* metrics go to the provider that the spool is
+// given to. With the stock SDK they go to the global provider, or to the one that
+// [Exporter.SetMeterProvider] names.
 package spool

@@ -29,7 +29,6 @@ func Example() {
 	check(err)
 	provider, err := otelmetrics.New(ctx, otelmetrics.WithExporter(exporter), otelmetrics.WithoutEnvironment())
 	check(err)
-	exporter.SetMeterProvider(provider) // not needed after otelmetrics.Setup
 	check(provider.Shutdown(ctx))
 
 	stats := exporter.Stats()

@@ -81,7 +81,7 @@ func WithOTLPTemporality(selector sdkmetric.TemporalitySelector) Option {
 }
 
 // WithMeterProvider sends the spool's own metrics to a provider that exists
-// already. The default is the global one; see also [Exporter.SetMeterProvider].
+// already. The default is the provider that the spool is given to.
 func WithMeterProvider(mp metric.MeterProvider) Option {
 	return optionFunc(func(c *config) { c.Provider = mp })
 }

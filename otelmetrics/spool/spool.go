@@ -16,6 +16,7 @@ import (
 	"github.com/weir/weir/internal/broker"
 	"github.com/weir/weir/internal/component"
 	"github.com/weir/weir/internal/env"
+	"github.com/weir/weir/internal/otlp"
 	"github.com/weir/weir/internal/report"
 	"github.com/weir/weir/otelmetrics/internal/diskqueue"
 	"github.com/weir/weir/otelmetrics/processor"
@@ -31,6 +32,7 @@ const (
 
 // Exporter is an [sdkmetric.Exporter] that stores each export on disk until the backend has it.
 type Exporter struct {
+	store
 	meters   *broker.Movable
 	disabled bool // and then all below is nil
 
@@ -43,6 +45,8 @@ type Exporter struct {
 	stopped  chan struct{}
 }
 
+type store = otlp.Store
+
 var _ sdkmetric.Exporter = (*Exporter)(nil)
 
 // New opens the spool in dir, which it makes if need be, and starts to deliver
@@ -51,7 +55,7 @@ var _ sdkmetric.Exporter = (*Exporter)(nil)
 // If another process holds the folder, New waits for it until the deadline of ctx, or
 // for half a second if there is none, and then fails. It also refuses a folder of a
 // newer format, and leaves it untouched. Any other trouble with the folder is no error:
-// it goes to otel.Handle and [Stats.Disk], and the sound records of a damaged file are delivered.
+// it is reported, [Stats.Disk] has it, and the sound records of a damaged file are delivered.
 //
 // The endpoint and the OTEL_EXPORTER_OTLP_* variables are read as otelmetrics.WithOTLP
 // reads them. With OTEL_SDK_DISABLED=true the exporter does nothing.
@@ -63,6 +67,9 @@ func New(ctx context.Context, dir, endpoint string, opts ...Option) (*Exporter, 
 		}
 	}
 	e := &Exporter{dir: dir, meters: broker.NewMovable(c.Provider), stopped: make(chan struct{})}
+	if c.Provider == nil {
+		e.store.Serve = e.SetMeterProvider
+	}
 	var err error
 	if e.disabled, err = env.Source(os.Getenv).First("OTEL_SDK_DISABLED").Bool(); err == nil && !e.disabled {
 		err = e.open(ctx, endpoint, c)
@@ -114,7 +121,7 @@ func (e *Exporter) reportOtherWriters(ctx context.Context) {
 }
 
 // SetMeterProvider moves the spool's own metrics, with their counts so far, to mp.
-// Call it once with the provider that the exporter was given to, unless that is the global one.
+// Only a stock SDK provider that is not the global one needs the call.
 func (e *Exporter) SetMeterProvider(mp metric.MeterProvider) { e.meters.Move(mp) }
 
 // Temporality returns the temporality for a kind of instrument.
@@ -161,9 +168,9 @@ func (e *Exporter) ForceFlush(ctx context.Context) error {
 // Shutdown delivers what it can, until a write fails or ctx ends, and leaves the rest
 // for the next run. It frees the folder, in the background if the disk is stalled.
 //
-// An outage is reported to otel.Handle and is no error. A deadline that passes is one, and
-// so are exports that are neither delivered nor on disk. A ctx that has no deadline, or is
-// already cancelled, gets 5 s. Shutting down again only waits for the first call.
+// An outage is reported and is no error. A deadline that passes is one, and
+// so are exports that are neither delivered nor on disk. A ctx that has no deadline, or has
+// already ended, gets 5 s. Shutting down again only waits for the first call.
 func (e *Exporter) Shutdown(ctx context.Context) error {
 	if e.disabled {
 		return nil
@@ -189,14 +196,7 @@ func (e *Exporter) Shutdown(ctx context.Context) error {
 func (e *Exporter) stop(ctx context.Context) error {
 	err := e.in.Shutdown(ctx)
 	undelivered := e.manager.Flush(ctx)
-	stopCtx := ctx
-	if ctx.Err() != nil {
-		// If ctx was cancelled during the flush, the manager must not add a grace period of its own.
-		var cancel context.CancelFunc
-		stopCtx, cancel = context.WithTimeout(context.WithoutCancel(ctx), 0)
-		defer cancel()
-	}
-	_ = e.manager.Shutdown(stopCtx) // it could only repeat the error of Flush
+	_ = e.manager.Shutdown(ctx) // it could only repeat the error of Flush
 	err = errors.Join(err, e.queue.Shutdown(ctx), e.writer.Close())
 	if undelivered == nil {
 		return err

@@ -22,8 +22,11 @@ import (
 	"github.com/weir/weir/internal/otlp"
 	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/internal/testkit/brokertest"
+	"github.com/weir/weir/internal/testkit/otlptest"
 	"github.com/weir/weir/otelmetrics"
 	"github.com/weir/weir/otelmetrics/metrictest"
+	"github.com/weir/weir/otelmetrics/queue"
+	"github.com/weir/weir/otelmetrics/queue/boltqueue"
 	"github.com/weir/weir/otelmetrics/spool"
 )
 
@@ -208,4 +211,57 @@ func TestItsMetricsMoveToTheProviderThatItServes(t *testing.T) {
 	}
 	served.AssertGauge("weir.queue.limit", 256<<20)
 	brokertest.Equal(t, "series of write durations", len(served.Series("weir.processor.write.duration")), 1)
+}
+
+func TestShutdownDeliversAfterTheJobsDeadline(t *testing.T) {
+	b := newBackend(t, http.StatusServiceUnavailable)
+	testkit.CaptureErrors(t)
+	e := open(t, t.TempDir(), b.endpoint)
+	export(t, e, 1)
+	must(t, e.ForceFlush(t.Context()))
+	b.status.Store(http.StatusOK)
+	timedOut, cancel := context.WithTimeout(t.Context(), 0)
+	defer cancel()
+	must(t, e.Shutdown(timedOut))
+	b.want(t, 1)
+}
+
+func TestBesideASpoolOrAQueueTheEndpointVariableStartsNoPush(t *testing.T) {
+	receiver := otlptest.Start(t, otlptest.GRPC, nil)
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.Addr)
+	t.Setenv("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE", "delta")
+	run := func(name string, e sdkmetric.Exporter) int64 {
+		p, err := otelmetrics.New(t.Context(), otelmetrics.WithExporter(e))
+		must(t, err)
+		orders, err := p.Meter("shop").Int64Counter(name)
+		must(t, err)
+		orders.Add(t.Context(), 3)
+		must(t, p.Shutdown(t.Context()))
+		return receiver.Total(name)
+	}
+	q, err := boltqueue.Open(filepath.Join(t.TempDir(), "queue"))
+	must(t, err)
+	defer q.Close()
+	toQueue, err := queue.NewExporter(t.Context(), q)
+	must(t, err)
+	brokertest.Equal(t, "beside a spool", run("spooled", open(t, t.TempDir(), "")), 3)
+	brokertest.Equal(t, "beside a queue", run("queued", toQueue), 0)
+	brokertest.Equal(t, "beside another exporter", run("other", new(testkit.Exporter)), 3)
+	t.Setenv("OTEL_METRICS_EXPORTER", "otlp")
+	brokertest.Equal(t, "when it is asked for", run("both", open(t, t.TempDir(), "")), 6)
+}
+
+func TestTheProviderOfASpoolShowsItsDrops(t *testing.T) {
+	testkit.CaptureErrors(t)
+	b := newBackend(t, http.StatusServiceUnavailable)
+	e := open(t, t.TempDir(), b.endpoint, spool.WithMaxBytes(64<<10))
+	p := metrictest.New(t, otelmetrics.WithExporter(e), otelmetrics.WithInterval(time.Hour))
+	for i := int64(0); e.Stats().Queue.Dropped == 0; i++ {
+		must(t, e.Export(t.Context(), sample(i, 3000)))
+	}
+	p.AssertCounter("weir.queue.dropped", float64(e.Stats().Queue.Dropped))
+
+	chosen := metrictest.New(t)
+	metrictest.New(t, otelmetrics.WithExporter(open(t, t.TempDir(), b.endpoint, spool.WithMeterProvider(chosen))))
+	chosen.AssertGauge("weir.queue.limit", 256<<20)
 }

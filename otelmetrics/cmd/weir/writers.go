@@ -33,7 +33,7 @@ func (d *destinations) define(flags *flag.FlagSet) {
 	flags.StringVar(&d.otlpTokenFile, "otlp-token-file", "", "a `file` with a bearer token for the OTLP receivers, read for each request")
 	flags.Func("max-request-bytes", "the `size` at which a message is written in several requests (default just under 4MiB)", func(text string) error {
 		n, err := parseBytes(text)
-		if err == nil && (n > math.MaxInt32 || otlp.CheckMaxRequestBytes(int(n)) != nil) {
+		if err == nil && (n > math.MaxInt32 || n < otlp.MinRequestBytes) {
 			err = errors.New("give a size from 4KiB to 2GB")
 		}
 		d.limits = append(d.limits, processor.WithOTLPMaxRequestBytes(int(n)))
@@ -41,7 +41,7 @@ func (d *destinations) define(flags *flag.FlagSet) {
 	})
 	flags.Func("max-request-points", "the `number` of data points at which a message is written in several requests (default no limit)", func(text string) error {
 		n, err := strconv.Atoi(text)
-		if err != nil || otlp.CheckMaxRequestPoints(n) != nil {
+		if err != nil || n < 1 {
 			return errors.New("give a whole number of at least 1")
 		}
 		d.limits = append(d.limits, processor.WithOTLPMaxRequestPoints(n))

@@ -20,6 +20,8 @@ const (
 	// failures are counted as they happen and the data that arrives is fresh.
 	maxAttempts     = 4
 	maxBacklogBytes = 16 << 20
+	// firstPush is early, so that a wrong address or key shows at once and counters get a baseline.
+	firstPush = 5 * time.Second
 )
 
 // otlpExporter pushes through a stock exporter under the delivery policy, and keeps the deltas that it cannot deliver.
@@ -43,22 +45,18 @@ type otlpExporter struct {
 	brokePause  bool
 }
 
-// NewOTLP returns a push over OTLP. A nil temporality is left to the environment.
-func NewOTLP(options otlp.Options, temporality sdkmetric.TemporalitySelector, settings Settings) (*Pusher, error) {
+// NewOTLP returns a push over OTLP.
+func NewOTLP(options otlp.Options, settings Settings) (*Pusher, error) {
 	config, loadErr := otlp.Load(options)
-	preferred, aggregation, err := otlp.Preferences(options.Env)
+	temporality, aggregation, err := options.Preferences()
 	if err = errors.Join(loadErr, err); err != nil {
 		return nil, err
-	}
-	if temporality == nil {
-		temporality = preferred
 	}
 	e := &otlpExporter{config: config, interval: settings.Interval, temporality: temporality, aggregation: aggregation, sender: otlp.NewSender(config)}
 	e.policy = e.sender.NewPolicy()
 	e.policy.Send, e.policy.KeepRefusedResource = e.send, true
-	settings.BatchSize = 0 // the exporter cuts its own requests
-	p := New("otlp", config.String(), e, settings)
-	e.status = p.status
+	p := New("otlp", config.String()+" over "+config.Protocol(), e, settings)
+	p.first, e.status = firstPush, p.status
 	return p, nil
 }
 

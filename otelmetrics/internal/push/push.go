@@ -2,7 +2,6 @@
 package push
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,11 +16,10 @@ import (
 	"github.com/weir/weir/otelmetrics/instrument"
 )
 
-// Settings say how often and how much a push exports.
+// Settings say how often a push exports, and how long it may take.
 type Settings struct {
-	Interval  time.Duration
-	Timeout   time.Duration // of one call of the exporter; 0 is none
-	BatchSize int           // the most points in one call of Export; 0 is any number
+	Interval time.Duration
+	Timeout  time.Duration // of one call of the exporter; 0 is none
 }
 
 // Collect makes a collection. The push calls delivered once that has arrived, or is kept until it does.
@@ -33,11 +31,12 @@ type Collect func(context.Context) (rm metricdata.ResourceMetrics, delivered fun
 type Pusher struct {
 	*status
 	name        string
-	destination string // for errors
+	destination string // for logs and errors
 	exporter    sdkmetric.Exporter
 	settings    Settings
 	collect     Collect
 	hasDeltas   bool
+	first       time.Duration // the time until the first export
 
 	life     context.Context // of all but the last export
 	abort    context.CancelFunc
@@ -59,7 +58,7 @@ func (s *status) isStopping() bool { return s.last.Load() != nil }
 // New returns a push to the exporter, which does nothing until Start. Its metrics carry the name, and its errors the destination.
 func New(name, destination string, exporter sdkmetric.Exporter, settings Settings) *Pusher {
 	p := &Pusher{
-		status: new(status), name: name, destination: destination, exporter: exporter, settings: settings,
+		status: new(status), name: name, destination: destination, exporter: exporter, settings: settings, first: settings.Interval,
 		flushes: make(chan chan error), stopping: make(chan struct{}), stopped: make(chan error, 1),
 	}
 	for kind := sdkmetric.InstrumentKindCounter; kind <= sdkmetric.InstrumentKindGauge; kind++ {
@@ -70,6 +69,9 @@ func New(name, destination string, exporter sdkmetric.Exporter, settings Setting
 
 // Name returns the value of weir.exporter.name.
 func (p *Pusher) Name() string { return p.name }
+
+// String says where the push goes, with no secret.
+func (p *Pusher) String() string { return p.destination }
 
 // Exporter returns the exporter, whose temporality and aggregation the collections must have.
 func (p *Pusher) Exporter() sdkmetric.Exporter { return p.exporter }
@@ -82,28 +84,38 @@ func (p *Pusher) Start(collect Collect, newScope func(...instrument.Option) *ins
 }
 
 func (p *Pusher) loop() {
-	ticker := time.NewTicker(p.settings.Interval)
+	ticker, first := time.NewTicker(p.settings.Interval), time.NewTimer(p.first)
 	defer ticker.Stop()
+	if p.first >= p.settings.Interval {
+		first.Stop()
+	}
 	for {
 		select {
 		case <-p.stopping:
 		case result := <-p.flushes:
+			first.Stop()
 			err := p.export(p.life)
 			if !p.isStuck() {
 				err = errors.Join(err, p.call(p.life, p.exporter.ForceFlush))
 			}
 			result <- err
+		case <-first.C:
+			p.exportOnSchedule()
 		case <-ticker.C:
-			err := p.export(p.life)
-			// The OTLP exporter reports refused data itself.
-			if _, refused := errors.AsType[*otlp.RefusalError](err); err != nil && !refused && p.life.Err() == nil {
-				p.log.Report(p.name+" "+exportErrorType(err), err)
-			}
+			p.exportOnSchedule()
 		}
 		if last := p.last.Load(); last != nil {
 			p.stopped <- p.finish(*last)
 			return
 		}
+	}
+}
+
+func (p *Pusher) exportOnSchedule() {
+	err := p.export(p.life)
+	// The OTLP exporter reports refused data itself.
+	if _, refused := errors.AsType[*otlp.RefusalError](err); err != nil && !refused && p.life.Err() == nil {
+		p.log.Report(p.name+" "+exportErrorType(err), err)
 	}
 }
 
@@ -161,12 +173,7 @@ func (p *Pusher) export(ctx context.Context) error {
 		return p.describe(err)
 	}
 	start := time.Now()
-	for _, batch := range batches(&rm, p.settings.BatchSize) {
-		err = cmp.Or(err, p.call(ctx, func(ctx context.Context) error { return p.exporter.Export(ctx, batch) }))
-		if errors.Is(err, context.DeadlineExceeded) || p.isStuck() {
-			break
-		}
-	}
+	err = p.call(ctx, func(ctx context.Context) error { return p.exporter.Export(ctx, &rm) })
 	failure := err
 	if _, arrived := errors.AsType[incompleteError](err); arrived {
 		failure = nil
