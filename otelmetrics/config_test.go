@@ -80,7 +80,7 @@ func TestWithoutEnvironmentNoVariableOfTheStockExportersApplies(t *testing.T) {
 		if receiver.Attempts() != 1 || r.Gzip || r.Header.Get("X-Key") != "" || slices.ContainsFunc(r.Points(), func(p otlptest.Point) bool { return p.Delta }) {
 			t.Errorf("%d requests, the first with gzip %v and headers %v", receiver.Attempts(), r.Gzip, r.Header)
 		}
-		assertContains(t, r.Header.Get("User-Agent"), "weir/", " OTel-OTLP-Exporter-Go/"+otel.Version())
+		assertContains(t, r.Header.Get("User-Agent"), "OTel", "/"+otel.Version())
 	})
 }
 

@@ -166,7 +166,7 @@ func TestShutdownFinishesASearchAmongManyRefusedMetrics(t *testing.T) {
 		}
 		receiver.SetAnswer(otlptest.RefuseMetrics(codes.Internal, odd...))
 		wantFailure(t, p.Shutdown(deadline(t, time.Minute)), "and 45 more")
-		if got := receiver.Total("m"); got != 50 {
+		if got := len(receiver.Totals("m")); got != 50 {
 			t.Errorf("%d of the 50 other metrics arrived", got)
 		}
 	})

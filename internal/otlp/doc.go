@@ -4,6 +4,6 @@
 //
 // [Load] reads the settings. A [Sender] makes one attempt over gRPC or HTTP. A
 // [Policy] decides what the answers mean, and so what is cut up, kept or given up.
-// A push enters through a stock exporter ([NewStockExporter]), and a queue stores
-// what [Encode] returns.
+// A push enters through an [Exporter], which over gRPC is otlpmetricgrpc. Every
+// other request comes from [Encode].
 package otlp

@@ -1,197 +1,227 @@
 package otlp
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
-	"time"
+	"sync"
 	"unicode/utf8"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
-	collectorpb "go.opentelemetry.io/proto/slim/otlp/collector/metrics/v1"
-	commonpb "go.opentelemetry.io/proto/slim/otlp/common/v1"
-	metricspb "go.opentelemetry.io/proto/slim/otlp/metrics/v1"
-	resourcepb "go.opentelemetry.io/proto/slim/otlp/resource/v1"
-	"google.golang.org/protobuf/proto"
-
-	"github.com/weir/weir/internal/attrs"
+	"google.golang.org/protobuf/encoding/protowire"
 )
 
-// Encode returns the request that a stock exporter would send for rm. If only
+// The numbers in this file are the frozen field numbers of opentelemetry-proto. Each
+// function's comment names the message in which to look them up.
+
+var scratch = sync.Pool{New: func() any { return new(wire) }}
+
+// Encode returns the ExportMetricsServiceRequest that otlpmetricgrpc would send for rm. If
 // some metrics cannot be encoded, it returns the others beside the error.
-//
-// The stock encoder is internal. Reaching it through an exporter would make that
-// exporter's own metrics count a request as delivered when it has only been stored.
 func Encode(rm *metricdata.ResourceMetrics) ([]byte, error) {
+	buffer := scratch.Get().(*wire)
+	defer scratch.Put(buffer)
 	var errs []error
-	encoded := &metricspb.ResourceMetrics{
-		Resource: &resourcepb.Resource{Attributes: keyValues(rm.Resource.Attributes())}, SchemaUrl: attrs.RepairText(rm.Resource.SchemaURL()),
+	w, resourceMetrics := (*buffer)[:0].begin(resourcesField)
+	w, resource := w.begin(resourceField)
+	w = w.attributes(1, rm.Resource.Set()).end(resource)
+	for i := range rm.ScopeMetrics {
+		w = w.scopeMetrics(&rm.ScopeMetrics[i], &errs)
 	}
-	for _, sm := range rm.ScopeMetrics {
-		scope := &metricspb.ScopeMetrics{SchemaUrl: attrs.RepairText(sm.Scope.SchemaURL), Scope: &commonpb.InstrumentationScope{
-			Name: attrs.RepairText(sm.Scope.Name), Version: attrs.RepairText(sm.Scope.Version), Attributes: keyValues(sm.Scope.Attributes.ToSlice()),
-		}}
-		for _, m := range sm.Metrics {
-			metric := &metricspb.Metric{Name: attrs.RepairText(m.Name), Description: attrs.RepairText(m.Description), Unit: attrs.RepairText(m.Unit)}
-			if setData[int64](metric, m.Data) || setData[float64](metric, m.Data) {
-				scope.Metrics = append(scope.Metrics, metric)
-			} else {
-				errs = append(errs, fmt.Errorf("metric %q is left out: its aggregation, %T, or its temporality is unknown", m.Name, m.Data))
-			}
+	*buffer = w.text(3, rm.Resource.SchemaURL()).end(resourceMetrics)
+	return bytes.Clone(*buffer), errors.Join(errs...)
+}
+
+// scopeMetrics appends a ScopeMetrics, with its InstrumentationScope and each Metric.
+func (w wire) scopeMetrics(sm *metricdata.ScopeMetrics, errs *[]error) wire {
+	w, start := w.begin(scopesField)
+	w, scope := w.begin(1)
+	w = w.text(1, sm.Scope.Name).text(2, sm.Scope.Version).attributes(3, &sm.Scope.Attributes).end(scope)
+	for _, m := range sm.Metrics {
+		head, metric := w.begin(metricsField)
+		head = head.text(nameField, m.Name).text(2, m.Description).text(3, m.Unit)
+		if whole, ok := appendData[int64](head, m.Data); ok {
+			w = whole.end(metric)
+		} else if whole, ok := appendData[float64](head, m.Data); ok {
+			w = whole.end(metric)
+		} else {
+			*errs = append(*errs, fmt.Errorf("metric %q is left out: its aggregation, %T, or its temporality is unknown", m.Name, m.Data))
 		}
-		encoded.ScopeMetrics = append(encoded.ScopeMetrics, scope)
 	}
-	request, err := proto.Marshal(&collectorpb.ExportMetricsServiceRequest{ResourceMetrics: []*metricspb.ResourceMetrics{encoded}})
-	if err != nil {
-		return nil, err
-	}
-	return request, errors.Join(errs...)
+	return w.text(3, sm.Scope.SchemaURL).end(start)
 }
 
-var temporalities = map[metricdata.Temporality]metricspb.AggregationTemporality{
-	metricdata.DeltaTemporality:      metricspb.AggregationTemporality_AGGREGATION_TEMPORALITY_DELTA,
-	metricdata.CumulativeTemporality: metricspb.AggregationTemporality_AGGREGATION_TEMPORALITY_CUMULATIVE,
+var temporalities = map[metricdata.Temporality]uint64{
+	metricdata.DeltaTemporality: deltaTemporality, metricdata.CumulativeTemporality: 2,
 }
 
-// setData reports whether the data has numbers of type N and a known temporality.
-func setData[N int64 | float64](m *metricspb.Metric, data metricdata.Aggregation) bool {
+// appendData appends a Metric's data, if that has numbers of type N and a known temporality.
+func appendData[N int64 | float64](w wire, data metricdata.Aggregation) (_ wire, ok bool) {
+	var (
+		start       int
+		temporality metricdata.Temporality
+	)
 	switch data := data.(type) {
 	case metricdata.Gauge[N]:
-		m.Data = &metricspb.Metric_Gauge{Gauge: &metricspb.Gauge{DataPoints: each(data.DataPoints, numberPoint)}}
-		return true
-	case metricdata.Sum[N]:
-		temporality, known := temporalities[data.Temporality]
-		m.Data = &metricspb.Metric_Sum{Sum: &metricspb.Sum{
-			AggregationTemporality: temporality, IsMonotonic: data.IsMonotonic, DataPoints: each(data.DataPoints, numberPoint),
-		}}
-		return known
-	case metricdata.Histogram[N]:
-		temporality, known := temporalities[data.Temporality]
-		m.Data = &metricspb.Metric_Histogram{Histogram: &metricspb.Histogram{
-			AggregationTemporality: temporality, DataPoints: each(data.DataPoints, histogramPoint),
-		}}
-		return known
-	case metricdata.ExponentialHistogram[N]:
-		temporality, known := temporalities[data.Temporality]
-		m.Data = &metricspb.Metric_ExponentialHistogram{ExponentialHistogram: &metricspb.ExponentialHistogram{
-			AggregationTemporality: temporality, DataPoints: each(data.DataPoints, exponentialPoint),
-		}}
-		return known
+		w, start = w.begin(gaugeField)
+		return appendPoints(w, data.DataPoints, numberPoint).end(start), true
 	case metricdata.Summary:
-		m.Data = &metricspb.Metric_Summary{Summary: &metricspb.Summary{DataPoints: each(data.DataPoints, summaryPoint)}}
-		return true
+		w, start = w.begin(summaryField)
+		return appendPoints(w, data.DataPoints, summaryPoint).end(start), true
+	case metricdata.Sum[N]:
+		w, start = w.begin(sumField)
+		if w, temporality = appendPoints(w, data.DataPoints, numberPoint), data.Temporality; data.IsMonotonic {
+			w = w.varint(3, 1)
+		}
+	case metricdata.Histogram[N]:
+		w, start = w.begin(histogramField)
+		w, temporality = appendPoints(w, data.DataPoints, histogramPoint), data.Temporality
+	case metricdata.ExponentialHistogram[N]:
+		w, start = w.begin(exponentialField)
+		w, temporality = appendPoints(w, data.DataPoints, exponentialPoint), data.Temporality
 	}
-	return false
+	code, ok := temporalities[temporality]
+	if !ok {
+		return nil, false
+	}
+	return w.varint(temporalityField, code).end(start), true
 }
 
-func numberPoint[N int64 | float64](p metricdata.DataPoint[N]) *metricspb.NumberDataPoint {
-	point := &metricspb.NumberDataPoint{
-		Attributes: keyValues(p.Attributes.ToSlice()), StartTimeUnixNano: unixNano(p.StartTime), TimeUnixNano: unixNano(p.Time),
-		Exemplars: each(p.Exemplars, exemplar),
+func appendPoints[P any](w wire, points []P, add func(wire, *P) wire) wire {
+	for i := range points {
+		opened, start := w.begin(pointsField)
+		w = add(opened, &points[i]).end(start)
 	}
-	if whole, ok := any(p.Value).(int64); ok {
-		point.Value = &metricspb.NumberDataPoint_AsInt{AsInt: whole}
-	} else {
-		point.Value = &metricspb.NumberDataPoint_AsDouble{AsDouble: float64(p.Value)}
-	}
-	return point
+	return w
 }
 
-func histogramPoint[N int64 | float64](p metricdata.HistogramDataPoint[N]) *metricspb.HistogramDataPoint {
-	return &metricspb.HistogramDataPoint{
-		Attributes: keyValues(p.Attributes.ToSlice()), StartTimeUnixNano: unixNano(p.StartTime), TimeUnixNano: unixNano(p.Time),
-		Count: p.Count, Sum: new(float64(p.Sum)), Min: extreme(p.Min), Max: extreme(p.Max), Exemplars: each(p.Exemplars, exemplar),
-		ExplicitBounds: p.Bounds, BucketCounts: p.BucketCounts,
-	}
+// numberPoint appends the fields of a NumberDataPoint.
+func numberPoint[N int64 | float64](w wire, p *metricdata.DataPoint[N]) wire {
+	w = appendNumber(w.time(2, p.StartTime).time(timeField, p.Time), 4, p.Value)
+	return appendExemplars(w, 5, p.Exemplars).attributes(7, &p.Attributes)
 }
 
-func exponentialPoint[N int64 | float64](p metricdata.ExponentialHistogramDataPoint[N]) *metricspb.ExponentialHistogramDataPoint {
-	return &metricspb.ExponentialHistogramDataPoint{
-		Attributes: keyValues(p.Attributes.ToSlice()), StartTimeUnixNano: unixNano(p.StartTime), TimeUnixNano: unixNano(p.Time),
-		Count: p.Count, Sum: new(float64(p.Sum)), Min: extreme(p.Min), Max: extreme(p.Max), Exemplars: each(p.Exemplars, exemplar),
-		Scale: p.Scale, ZeroCount: p.ZeroCount, ZeroThreshold: p.ZeroThreshold,
-		Positive: &metricspb.ExponentialHistogramDataPoint_Buckets{Offset: p.PositiveBucket.Offset, BucketCounts: p.PositiveBucket.Counts},
-		Negative: &metricspb.ExponentialHistogramDataPoint_Buckets{Offset: p.NegativeBucket.Offset, BucketCounts: p.NegativeBucket.Counts},
+// appendNumber appends as_double, or as_int, which is field 6 of points and exemplars alike.
+func appendNumber[N int64 | float64](w wire, asDouble byte, value N) wire {
+	if whole, ok := any(value).(int64); ok {
+		return w.fixed(6, uint64(whole)) //nolint:gosec // It is an sfixed64.
 	}
+	return w.double(asDouble, float64(value))
 }
 
-func summaryPoint(p metricdata.SummaryDataPoint) *metricspb.SummaryDataPoint {
-	return &metricspb.SummaryDataPoint{
-		Attributes: keyValues(p.Attributes.ToSlice()), StartTimeUnixNano: unixNano(p.StartTime), TimeUnixNano: unixNano(p.Time),
-		Count: p.Count, Sum: p.Sum,
-		QuantileValues: each(p.QuantileValues, func(q metricdata.QuantileValue) *metricspb.SummaryDataPoint_ValueAtQuantile {
-			return &metricspb.SummaryDataPoint_ValueAtQuantile{Quantile: q.Quantile, Value: q.Value}
-		}),
-	}
+// histogramPoint appends the fields of a HistogramDataPoint.
+func histogramPoint[N int64 | float64](w wire, p *metricdata.HistogramDataPoint[N]) wire {
+	w = w.time(2, p.StartTime).time(timeField, p.Time).count(4, p.Count).double(5, float64(p.Sum))
+	w = packed(w, 6, p.BucketCounts, protowire.AppendFixed64)
+	w = packed(w, 7, p.Bounds, appendDouble)
+	w = appendExemplars(w, 8, p.Exemplars).attributes(9, &p.Attributes)
+	return appendExtreme(appendExtreme(w, 11, p.Min), 12, p.Max)
 }
 
-func exemplar[N int64 | float64](e metricdata.Exemplar[N]) *metricspb.Exemplar {
-	encoded := &metricspb.Exemplar{
-		FilteredAttributes: keyValues(e.FilteredAttributes), TimeUnixNano: unixNano(e.Time), SpanId: e.SpanID, TraceId: e.TraceID,
-	}
-	if whole, ok := any(e.Value).(int64); ok {
-		encoded.Value = &metricspb.Exemplar_AsInt{AsInt: whole}
-	} else {
-		encoded.Value = &metricspb.Exemplar_AsDouble{AsDouble: float64(e.Value)}
-	}
-	return encoded
+// exponentialPoint appends the fields of an ExponentialHistogramDataPoint.
+func exponentialPoint[N int64 | float64](w wire, p *metricdata.ExponentialHistogramDataPoint[N]) wire {
+	w = w.attributes(1, &p.Attributes).time(2, p.StartTime).time(timeField, p.Time).count(4, p.Count).double(5, float64(p.Sum))
+	w = w.signed(6, p.Scale).count(7, p.ZeroCount).buckets(8, p.PositiveBucket).buckets(9, p.NegativeBucket)
+	w = appendExemplars(w, 11, p.Exemplars)
+	return appendExtreme(appendExtreme(w, 12, p.Min), 13, p.Max).float(14, p.ZeroThreshold)
 }
 
-func extreme[N int64 | float64](e metricdata.Extrema[N]) *float64 {
+// buckets appends an ExponentialHistogramDataPoint.Buckets.
+func (w wire) buckets(number byte, b metricdata.ExponentialBucket) wire {
+	w, start := w.begin(number)
+	return packed(w.signed(1, b.Offset), 2, b.Counts, protowire.AppendVarint).end(start)
+}
+
+// summaryPoint appends the fields of a SummaryDataPoint.
+func summaryPoint(w wire, p *metricdata.SummaryDataPoint) wire {
+	w = w.time(2, p.StartTime).time(timeField, p.Time).count(4, p.Count).float(5, p.Sum)
+	for _, q := range p.QuantileValues {
+		opened, start := w.begin(6)
+		w = opened.float(1, q.Quantile).float(2, q.Value).end(start)
+	}
+	return w.attributes(7, &p.Attributes)
+}
+
+// appendExemplars appends each Exemplar.
+func appendExemplars[N int64 | float64](w wire, number byte, exemplars []metricdata.Exemplar[N]) wire {
+	for _, e := range exemplars {
+		opened, start := w.begin(number)
+		w = appendNumber(opened.time(2, e.Time), 3, e.Value).bytes(4, e.SpanID).bytes(5, e.TraceID)
+		w = w.keyValues(7, e.FilteredAttributes).end(start)
+	}
+	return w
+}
+
+func appendExtreme[N int64 | float64](w wire, number byte, e metricdata.Extrema[N]) wire {
 	if value, defined := e.Value(); defined {
-		return new(float64(value))
+		return w.double(number, float64(value))
 	}
-	return nil
+	return w
 }
 
-func unixNano(t time.Time) uint64 { return uint64(max(0, t.UnixNano())) } //nolint:gosec // It is not negative.
-
-func keyValues(attributes []attribute.KeyValue) []*commonpb.KeyValue {
-	return each(attributes, func(kv attribute.KeyValue) *commonpb.KeyValue {
-		return &commonpb.KeyValue{Key: attrs.RepairText(string(kv.Key)), Value: anyValue(kv.Value)}
-	})
+func (w wire) attributes(number byte, set *attribute.Set) wire {
+	for i := range set.Len() {
+		kv, _ := set.Get(i)
+		w = w.keyValue(number, &kv)
+	}
+	return w
 }
 
-func anyValue(v attribute.Value) *commonpb.AnyValue {
+func (w wire) keyValues(number byte, kvs []attribute.KeyValue) wire {
+	for i := range kvs {
+		w = w.keyValue(number, &kvs[i])
+	}
+	return w
+}
+
+// keyValue appends a KeyValue.
+func (w wire) keyValue(number byte, kv *attribute.KeyValue) wire {
+	w, start := w.begin(number)
+	return w.text(1, string(kv.Key)).anyValue(2, kv.Value).end(start)
+}
+
+// anyValue appends an AnyValue.
+func (w wire) anyValue(number byte, v attribute.Value) wire {
+	w, start := w.begin(number)
 	switch v.Type() {
 	case attribute.STRING:
-		if !utf8.ValidString(v.AsString()) { // the specification keeps such text as bytes
-			return anyValue(attribute.ByteSliceValue([]byte(v.AsString())))
+		if s := v.AsString(); utf8.ValidString(s) {
+			w = w.raw(1, s)
+		} else {
+			w = w.raw(7, s) // the specification keeps such text as bytes
 		}
-		return &commonpb.AnyValue{Value: &commonpb.AnyValue_StringValue{StringValue: v.AsString()}}
 	case attribute.BOOL:
-		return &commonpb.AnyValue{Value: &commonpb.AnyValue_BoolValue{BoolValue: v.AsBool()}}
+		w = w.varint(2, protowire.EncodeBool(v.AsBool()))
 	case attribute.INT64:
-		return &commonpb.AnyValue{Value: &commonpb.AnyValue_IntValue{IntValue: v.AsInt64()}}
+		w = w.varint(3, uint64(v.AsInt64())) //nolint:gosec // Protobuf writes an int64 so.
 	case attribute.FLOAT64:
-		return &commonpb.AnyValue{Value: &commonpb.AnyValue_DoubleValue{DoubleValue: v.AsFloat64()}}
+		w = w.double(4, v.AsFloat64())
 	case attribute.BYTESLICE:
-		return &commonpb.AnyValue{Value: &commonpb.AnyValue_BytesValue{BytesValue: v.AsByteSlice()}}
+		w = w.raw(7, string(v.AsByteSlice()))
 	case attribute.MAP:
-		return &commonpb.AnyValue{Value: &commonpb.AnyValue_KvlistValue{KvlistValue: &commonpb.KeyValueList{Values: keyValues(v.AsMap())}}}
+		opened, list := w.begin(6)
+		w = opened.keyValues(1, v.AsMap()).end(list)
 	case attribute.STRINGSLICE:
-		return array(each(v.AsStringSlice(), attribute.StringValue))
+		w = appendArray(w, v.AsStringSlice(), attribute.StringValue)
 	case attribute.BOOLSLICE:
-		return array(each(v.AsBoolSlice(), attribute.BoolValue))
+		w = appendArray(w, v.AsBoolSlice(), attribute.BoolValue)
 	case attribute.INT64SLICE:
-		return array(each(v.AsInt64Slice(), attribute.Int64Value))
+		w = appendArray(w, v.AsInt64Slice(), attribute.Int64Value)
 	case attribute.FLOAT64SLICE:
-		return array(each(v.AsFloat64Slice(), attribute.Float64Value))
+		w = appendArray(w, v.AsFloat64Slice(), attribute.Float64Value)
 	case attribute.SLICE:
-		return array(v.AsSlice())
+		w = appendArray(w, v.AsSlice(), func(v attribute.Value) attribute.Value { return v })
 	default:
-		return new(commonpb.AnyValue)
 	}
+	return w.end(start)
 }
 
-func array(values []attribute.Value) *commonpb.AnyValue {
-	return &commonpb.AnyValue{Value: &commonpb.AnyValue_ArrayValue{ArrayValue: &commonpb.ArrayValue{Values: each(values, anyValue)}}}
-}
-
-func each[From, To any](items []From, convert func(From) To) []To {
-	converted := make([]To, len(items))
-	for i, item := range items {
-		converted[i] = convert(item)
+// appendArray appends an AnyValue's ArrayValue.
+func appendArray[T any](w wire, items []T, value func(T) attribute.Value) wire {
+	w, start := w.begin(5)
+	for _, item := range items {
+		w = w.anyValue(1, value(item))
 	}
-	return converted
+	return w.end(start)
 }

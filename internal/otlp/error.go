@@ -32,8 +32,8 @@ type Error struct {
 	RetryAfter time.Duration
 
 	endpoint  string
-	status    string // the HTTP status or gRPC code of a refusal
-	tooLarge  bool
+	tooLarge  bool // the answer names the size
+	throttled bool // it asks for less, as 429 does
 	forbidden bool
 	answer    string
 	notes     []string

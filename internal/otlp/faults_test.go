@@ -91,7 +91,7 @@ func runFaults(t *testing.T, route, protocol, temporality string, seed uint64) {
 			want[fmt.Sprint("good.", i, " ", value)] += n
 			waits.With(value).Record(float64(n))
 			want["good.waits "+value]++
-			odd.With(value).Add(n)
+			odd.With(fmt.Sprint(value, "/", round/10)).Add(n)
 		}
 		plain.Add(t.Context(), 1)
 		want["good.plain"]++

@@ -39,15 +39,28 @@ func (t *grpcTransport) send(ctx context.Context, request []byte, headers map[st
 	if err != nil {
 		return Partial{}, &Error{Class: Other, answer: err.Error()}
 	}
+	partial, failure := t.config.call(ctx, conn.ClientConn, invoke, request, headers)
+	t.giveBack(conn, failure != nil && isBroken(ctx, conn.ClientConn))
+	return partial, failure
+}
+
+func invoke(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, options ...grpc.CallOption) error {
+	return conn.Invoke(ctx, method, request, reply, options...)
+}
+
+// isBroken says whether to replace the connection of a failed call. gRPC backs off from a failed peer for
+// up to two minutes, and keeps one that has gone silent. A new connection finds the receiver as soon as it is back.
+func isBroken(ctx context.Context, conn *grpc.ClientConn) bool {
+	return ctx.Err() != nil || conn.GetState() != connectivity.Ready
+}
+
+func (c Config) call(ctx context.Context, conn *grpc.ClientConn, invoker grpc.UnaryInvoker, request []byte, headers map[string]string) (Partial, *Error) {
 	options := []grpc.CallOption{grpc.ForceCodec(rawCodec{})}
-	if t.config.Gzip {
+	if c.Gzip {
 		options = append(options, grpc.UseCompressor(gzip.Name))
 	}
 	var response []byte
-	err = conn.Invoke(metadata.NewOutgoingContext(ctx, metadata.New(headers)), exportMethod, &request, &response, options...)
-	// gRPC backs off from a failed peer for up to two minutes, and keeps one that
-	// has gone silent. A new connection finds the receiver as soon as it is back.
-	t.giveBack(conn, err != nil && (ctx.Err() != nil || conn.GetState() != connectivity.Ready))
+	err := invoker(metadata.NewOutgoingContext(ctx, metadata.New(headers)), exportMethod, &request, &response, conn, options...)
 	if err != nil {
 		return Partial{}, classify(status.Convert(err))
 	}
@@ -56,27 +69,27 @@ func (t *grpcTransport) send(ctx context.Context, request []byte, headers map[st
 	return partialOf(decoded), nil
 }
 
-// newConn returns a connection, which dials when it is first used.
-func (c Config) newConn(options ...grpc.DialOption) (*grpc.ClientConn, error) {
+// dialing returns what a connection is made of.
+func (c Config) dialing() (target string, options []grpc.DialOption) {
 	security := insecure.NewCredentials()
 	if c.TLS != nil {
 		security = credentials.NewTLS(c.currentTLS())
 	}
 	// The scheme keeps a host named "unix" or "dns" from being read as one.
-	target := "dns:///" + c.authority()
+	target = "dns:///" + c.authority()
 	if c.Socket != "" {
 		target = "passthrough:///localhost"
 		options = append(options, grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return c.dialSocket(ctx) }))
 	}
-	return grpc.NewClient(target, append(options,
-		grpc.WithTransportCredentials(security), grpc.WithUserAgent(userAgent()), grpc.WithDisableServiceConfig())...)
+	return target, append(options, grpc.WithTransportCredentials(security), grpc.WithDisableServiceConfig())
 }
 
 func (t *grpcTransport) take() (*connection, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.current == nil {
-		conn, err := t.config.newConn()
+		target, options := t.config.dialing()
+		conn, err := grpc.NewClient(target, append(options, grpc.WithUserAgent(userAgent()))...)
 		if err != nil {
 			return nil, err
 		}
@@ -107,7 +120,7 @@ func (t *grpcTransport) close() {
 }
 
 func classify(s *status.Status) *Error {
-	failure := &Error{Class: Rejected, status: s.Code().String(), answer: s.Code().String() + ": " + s.Message()}
+	failure := &Error{Class: Rejected, answer: s.Code().String() + ": " + s.Message()}
 	throttled := false
 	for _, detail := range s.Details() {
 		if info, ok := detail.(*errdetails.RetryInfo); ok {
@@ -120,7 +133,9 @@ func classify(s *status.Status) *Error {
 	case codes.Canceled, codes.Aborted, codes.OutOfRange, codes.Unavailable, codes.DataLoss:
 		failure.Class = Unavailable
 	case codes.ResourceExhausted:
-		if failure.tooLarge = !throttled; throttled {
+		// The code is also that of a quota. These are the words of gRPC for Go and C++, and for Java.
+		failure.tooLarge = strings.Contains(s.Message(), "larger than max") || strings.Contains(s.Message(), "exceeds maximum size")
+		if failure.throttled = throttled && !failure.tooLarge; failure.throttled {
 			failure.Class = Unavailable
 		}
 	case codes.Unauthenticated, codes.PermissionDenied:
@@ -131,6 +146,8 @@ func classify(s *status.Status) *Error {
 	}
 	// The gRPC client also makes up Internal and Unknown errors, when no answer of the receiver has reached it.
 	switch message := s.Message(); {
+	case strings.Contains(message, "received from server: 429"):
+		failure.throttled = true
 	case failure.Class != Rejected:
 	case strings.Contains(message, "received from server: 413"): // a proxy's limit
 		failure.tooLarge = true

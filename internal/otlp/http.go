@@ -87,7 +87,7 @@ func (t *httpTransport) send(ctx context.Context, request []byte, headers map[st
 	}
 	return Partial{}, &Error{
 		Class: ClassOfStatus(response.StatusCode), RetryAfter: RetryAfter(response.Header), answer: response.Status + " " + detail,
-		status: strconv.Itoa(response.StatusCode), tooLarge: response.StatusCode == http.StatusRequestEntityTooLarge,
+		throttled: response.StatusCode == http.StatusTooManyRequests, tooLarge: response.StatusCode == http.StatusRequestEntityTooLarge,
 		forbidden: response.StatusCode == http.StatusForbidden,
 	}
 }

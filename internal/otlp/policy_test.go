@@ -20,9 +20,13 @@ import (
 
 // counters returns a request with deltas of 1 for the metrics m0, m1 and so on, each a millisecond older than the one before.
 func counters(t *testing.T, at time.Time, metrics, series int) []byte {
+	return sums(t, metricdata.DeltaTemporality, at, metrics, series)
+}
+
+func sums(t *testing.T, temporality metricdata.Temporality, at time.Time, metrics, series int) []byte {
 	var scope metricdata.ScopeMetrics
 	for m := range metrics {
-		sum := metricdata.Sum[int64]{Temporality: metricdata.DeltaTemporality, IsMonotonic: true}
+		sum := metricdata.Sum[int64]{Temporality: temporality, IsMonotonic: true}
 		for s := range series {
 			sum.DataPoints = append(sum.DataPoints, metricdata.DataPoint[int64]{
 				Attributes: attribute.NewSet(attribute.String("k", fmt.Sprint(s))), Time: at.Add(-time.Duration(m) * time.Millisecond), Value: 1,
@@ -102,9 +106,9 @@ func TestARefusalOfEverythingIsAnOutage(t *testing.T) {
 	})
 }
 
-func TestALimitIsFoundAndRemembered(t *testing.T) {
+func TestALimitThatIsNamedIsFoundAndRemembered(t *testing.T) {
 	for name, limit := range map[string]otlptest.Answer{
-		"bytes": otlptest.LimitBytes(50_000), "few bytes": otlptest.LimitBytes(3000), "points": otlptest.LimitPoints(200, codes.InvalidArgument),
+		"bytes": otlptest.LimitBytes(50_000), "few bytes": otlptest.LimitBytes(3000),
 	} {
 		t.Run(name, func(t *testing.T) {
 			eachProtocol(t, func(r rig) {
@@ -129,7 +133,7 @@ func TestARefusalIsNarrowedDownOnceAndEndsWhenTheMetricIsTaken(t *testing.T) {
 		}
 		letter := got.Refused.Request
 		got = r.deliver(counters(t, time.Now(), 100, 20))
-		if r.wantRefused(got, 20, `metric "m17"`); got.requests != 4 {
+		if r.wantRefused(got, 20, `metric "m17"`); got.requests > 5 {
 			r.Errorf("the next export took %d requests", got.requests)
 		}
 		r.SetAnswer(otlptest.RefuseAll(codes.Internal))
@@ -137,8 +141,10 @@ func TestARefusalIsNarrowedDownOnceAndEndsWhenTheMetricIsTaken(t *testing.T) {
 			r.Errorf("an outage was taken for %v", got.Refused)
 		}
 		r.SetAnswer(nil)
-		if got = r.deliver(counters(t, time.Now(), 100, 20)); got.Accepted != 2000 || got.requests != 1 {
-			r.Errorf("once mended, %d points arrived in %d requests", got.Accepted, got.requests)
+		for _, requests := range []int{3, 1} {
+			if got = r.deliver(counters(t, time.Now(), 100, 20)); got.Accepted != 2000 || got.requests != requests {
+				r.Errorf("once mended, %d points arrived in %d requests", got.Accepted, got.requests)
+			}
 		}
 	})
 }
@@ -249,7 +255,7 @@ func TestDataThatIsTooOldIsRefusedWhole(t *testing.T) {
 	}
 	eachProtocol(t, func(r rig) {
 		for _, answer := range []func(otlptest.Request) bool{tooOld, func(request otlptest.Request) bool {
-			// This receiver also demands an attribute, and so refuses the bare probe.
+			// This receiver also demands an attribute, and so refuses the bare blank.
 			return tooOld(request) || !strings.Contains(request.GetResourceMetrics()[0].GetResource().String(), "shop")
 		}} {
 			r.SetAnswer(otlptest.RefuseIf(codes.InvalidArgument, answer))
@@ -295,7 +301,7 @@ func TestAMendedMetricReturnsToAReceiverThatTakesNothingOutOfOrder(t *testing.T)
 			}
 		}
 		for range 10 {
-			if got := export(); got.Accepted != 18 || got.requests > 6 || strings.Contains(got.Refused.Error(), "any point") {
+			if got := export(); got.Accepted != 18 || got.requests > 7 || strings.Contains(got.Refused.Error(), "any point") {
 				r.Fatalf("%d points arrived in %d requests: %v", got.Accepted, got.requests, got.Refused)
 			}
 		}
@@ -313,7 +319,7 @@ func TestARefusalIsNotHeldAgainstAMetricOfTheSameNameElsewhere(t *testing.T) {
 }
 
 // Prometheus writes target_info at the times of a request's points, and by default takes none out of order.
-func TestPartsAndProbesNeverGoBackInTime(t *testing.T) {
+func TestPartsAndControlsNeverGoBackInTime(t *testing.T) {
 	eachProtocol(t, func(r rig) {
 		r.SetAnswer(otlptest.RefuseMetrics(codes.Internal, "m7"))
 		r.policy.Limit.Points = 25

@@ -21,9 +21,10 @@ const (
 	temporalityField = 2 // of Sum, Histogram and ExponentialHistogram
 	timeField        = 3 // of every kind of data point
 
-	pointTag         = pointsField<<3 | byte(protowire.BytesType)
+	// The kinds of data, as fields of Metric.
+	gaugeField, sumField, histogramField, exponentialField, summaryField = 5, 7, 9, 10, 11
+
 	deltaTemporality = 1
-	minPointBytes    = 20 // with a time and a value
 	// framing is the most that a field's tag and length take.
 	framing = 1 + 5
 )
@@ -41,9 +42,12 @@ const (
 // childFields lists, for each level, the fields that hold the next.
 var childFields = [levels][]protowire.Number{
 	{resourcesField}, {scopesField}, {metricsField},
-	{5, 7, 9, 10, 11}, // gauge, sum, histogram, exponential_histogram, summary
+	{gaugeField, sumField, histogramField, exponentialField, summaryField},
 	{pointsField},
 }
+
+// attributesFields gives, for each kind of data, the field of its points that holds their attributes.
+var attributesFields = map[protowire.Number]protowire.Number{gaugeField: 7, sumField: 7, histogramField: 9, exponentialField: 1, summaryField: 7}
 
 // node is one message of a request, without its children.
 type node struct {
@@ -51,14 +55,14 @@ type node struct {
 	fields []byte
 }
 
-// run is consecutive data points of one metric.
+// run is data points of one metric.
 type run struct {
 	path   [levels]*node // the messages that the points stand in
 	first  int           // the place of the first point in the request
 	points [][]byte      // each with its tag and length
 
 	startsMetric bool
-	retried      bool // its metric was refused earlier, and is sent alone
+	repeated     bool // see repeatDeltas
 }
 
 // part is some of a request's data points.
@@ -82,20 +86,9 @@ func (p *parser) read(message []byte, level int, number protowire.Number) error 
 	n := &node{number: number}
 	p.path[level] = n
 	var points [][]byte
-	// Every push passes through here, so the points that lead the data get a loop of their own.
-	for level == dataLevel && len(message) > 0 && message[0] == pointTag {
-		_, size := protowire.ConsumeBytes(message[1:])
-		if size < 0 {
-			break
-		}
-		if points == nil {
-			points = make([][]byte, 0, 1+len(message)/max(1+size, minPointBytes))
-		}
-		points, message = append(points, message[:1+size]), message[1+size:]
-	}
 	err := eachField(message, func(f field) error {
 		switch {
-		case f.kind != protowire.BytesType || !slices.Contains(childFields[level], f.number):
+		case !f.isChildOf(level):
 			n.fields = append(n.fields, f.whole...)
 		case level == dataLevel:
 			points = append(points, f.whole)
@@ -116,7 +109,7 @@ func (p part) encode() []byte {
 	if len(p) == 0 {
 		return nil
 	}
-	return appendMessage(nil, slices.SortedFunc(slices.Values(p), func(a, b run) int { return a.first - b.first }), requestLevel)
+	return appendMessage(nil, slices.SortedStableFunc(slices.Values(p), func(a, b run) int { return a.first - b.first }), requestLevel)
 }
 
 // appendMessage appends the message at the level that all the runs stand in.
@@ -148,16 +141,31 @@ func (p part) countPoints() (n int) {
 	return n
 }
 
-// divide returns the runs that match, and the others.
-func (p part) divide(matches func(run) bool) (matching, others part) {
-	for _, r := range p {
+// picker divides a run. Either result may have no points.
+type picker func(run) (picked, rest run)
+
+// byRun picks the runs that match, whole.
+func byRun(matches func(run) bool) picker {
+	return func(r run) (picked, rest run) {
 		if matches(r) {
-			matching = append(matching, r)
-		} else {
-			others = append(others, r)
+			return r, run{}
+		}
+		return run{}, r
+	}
+}
+
+// divide returns the points that are picked, and the others.
+func (p part) divide(pick picker) (picked, others part) {
+	for _, r := range p {
+		yes, no := pick(r)
+		if len(yes.points) > 0 {
+			picked = append(picked, yes)
+		}
+		if len(no.points) > 0 {
+			others = append(others, no)
 		}
 	}
-	return matching, others
+	return picked, others
 }
 
 // byTime returns the runs, oldest first. Parts must be sent in that order:
@@ -168,7 +176,7 @@ func (p part) byTime() part {
 }
 
 func (r run) slice(from, to int) run {
-	r.first, r.points, r.startsMetric = r.first+from, r.points[from:to], r.startsMetric && from == 0
+	r.first, r.points, r.startsMetric = r.first+from, r.points[from:to:to], r.startsMetric && from == 0
 	return r
 }
 
@@ -194,6 +202,10 @@ type field struct {
 	whole, content []byte
 }
 
+func (f field) isChildOf(level int) bool {
+	return f.kind == protowire.BytesType && slices.Contains(childFields[level], f.number)
+}
+
 // find returns the message's field of that number, or an empty one.
 func find(message []byte, number protowire.Number) (found field) {
 	_ = eachField(message, func(f field) error { // a malformed point is for the receiver to refuse
@@ -207,15 +219,21 @@ func find(message []byte, number protowire.Number) (found field) {
 
 func eachField(message []byte, visit func(field) error) error {
 	for len(message) > 0 {
-		number, kind, size := protowire.ConsumeField(message)
+		number, kind, tagSize := protowire.ConsumeTag(message)
+		f, size := field{number: number, kind: kind}, tagSize
+		switch {
+		case tagSize < 0:
+		case kind == protowire.BytesType:
+			f.content, size = protowire.ConsumeBytes(message[tagSize:])
+		default:
+			size = protowire.ConsumeFieldValue(number, kind, message[tagSize:])
+			f.content = message[tagSize : tagSize+max(size, 0)]
+		}
 		if size < 0 {
 			return fmt.Errorf("not an OTLP request: %w", protowire.ParseError(size))
 		}
-		_, _, tagSize := protowire.ConsumeTag(message)
-		f := field{number: number, kind: kind, whole: message[:size], content: message[tagSize:size]}
-		if kind == protowire.BytesType {
-			f.content, _ = protowire.ConsumeBytes(f.content)
-		}
+		size += tagSize
+		f.whole = message[:size]
 		if err := visit(f); err != nil {
 			return err
 		}

@@ -82,10 +82,23 @@ func (r run) overheadAfter(p part) (bytes int) {
 	return bytes
 }
 
-// CountPoints returns the number of data points in a request, without decoding them.
-func CountPoints(request []byte) (int, error) {
-	whole, err := parse(request)
-	return whole.countPoints(), err
+// CountPoints returns the number of data points in a request. It only steps over them.
+func CountPoints(request []byte) (int, error) { return countPoints(request, requestLevel) }
+
+func countPoints(message []byte, level int) (points int, err error) {
+	err = eachField(message, func(f field) error {
+		switch {
+		case !f.isChildOf(level):
+		case level == dataLevel:
+			points++
+		default:
+			n, err := countPoints(f.content, level+1)
+			points += n
+			return err
+		}
+		return nil
+	})
+	return points, err
 }
 
 // HasDeltas reports whether a request has points that no later one makes up for.

@@ -1,26 +1,33 @@
 package otlp_test
 
 import (
-	"context"
 	"errors"
+	"log/slog"
 	"math"
+	"os"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/go-logr/logr"
 	"github.com/google/go-cmp/cmp"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetricgrpc"
 	"go.opentelemetry.io/otel/sdk/instrumentation"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"go.opentelemetry.io/otel/sdk/resource"
 	collectorpb "go.opentelemetry.io/proto/otlp/collector/metrics/v1"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/testing/protocmp"
 
 	"github.com/weir/weir/internal/otlp"
 	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/internal/testkit/otlptest"
+	"github.com/weir/weir/otelmetrics"
 )
 
 func everyKindOf[N int64 | float64](set attribute.Set) (metrics []metricdata.Metrics) {
@@ -50,18 +57,9 @@ func everyKindOf[N int64 | float64](set attribute.Set) (metrics []metricdata.Met
 	return metrics
 }
 
-func newStock(t *testing.T, protocol string, deliver otlp.DeliverFunc) *otlp.StockExporter {
-	config, err := variables{"PROTOCOL": protocol}.load("")
-	must(t, err)
-	stock, err := otlp.NewStockExporter(t.Context(), config, deliver)
-	must(t, err)
-	t.Cleanup(func() { must(t, stock.Shutdown()) })
-	return stock
-}
-
-func TestEncodeGivesWhatTheStockExportersSend(t *testing.T) {
+func TestEncodeGivesWhatTheStockExporterSends(t *testing.T) {
 	set := attribute.NewSet(
-		attribute.String("s", "v"), attribute.String("bad\xff", "\xff"), attribute.Bool("b", true), attribute.Int("i", -1), attribute.Float64("f", 0.5),
+		attribute.String("s", "v"), attribute.String("long", strings.Repeat("x", 20_000)), attribute.String("none", ""), attribute.String("bad\xff", "\xff"), attribute.Bool("b", true), attribute.Int("i", -1), attribute.Float64("f", 0.5),
 		attribute.StringSlice("ss", []string{"a", "\xff"}), attribute.BoolSlice("bs", []bool{true}), attribute.IntSlice("is", []int{1, 2}),
 		attribute.Float64Slice("fs", nil), attribute.ByteSlice("bytes", []byte{1}), attribute.KeyValue{Key: "empty"},
 		attribute.Slice("mixed", attribute.IntValue(1), attribute.StringValue("a")), attribute.Map("map", attribute.Int("k", 1)))
@@ -69,23 +67,66 @@ func TestEncodeGivesWhatTheStockExportersSend(t *testing.T) {
 		{Scope: instrumentation.Scope{Name: "scope", Version: "1", SchemaURL: "https://other", Attributes: set}, Metrics: everyKindOf[int64](set)},
 		{Metrics: everyKindOf[float64](set)},
 	}}
-	decode := func(request []byte) *collectorpb.ExportMetricsServiceRequest {
-		decoded := new(collectorpb.ExportMetricsServiceRequest)
-		must(t, proto.Unmarshal(request, decoded))
-		return decoded
+	receiver := otlptest.Start(t, otlptest.GRPC, nil)
+	stock, err := otlpmetricgrpc.New(t.Context(), otlpmetricgrpc.WithEndpointURL("http://"+receiver.Addr))
+	must(t, err)
+	theirErr := stock.Export(t.Context(), rm)
+	must(t, stock.Shutdown(t.Context()))
+
+	encoded, ourErr := otlp.Encode(rm)
+	ours := new(collectorpb.ExportMetricsServiceRequest)
+	must(t, proto.Unmarshal(encoded, ours))
+	if diff := cmp.Diff(receiver.Requests()[0].ExportMetricsServiceRequest, ours, protocmp.Transform()); diff != "" || ourErr == nil || theirErr == nil {
+		t.Errorf("the errors are %v and %v, and the requests differ by (-stock +ours):\n%.2000s", theirErr, ourErr, diff)
 	}
-	ours, ourErr := otlp.Encode(rm)
-	for _, protocol := range []string{otlptest.GRPC, otlptest.HTTP} {
-		var theirs []byte
-		ended, cancel := context.WithCancel(t.Context())
-		cancel() // the request must be passed on even so
-		theirErr := newStock(t, protocol, func(_ context.Context, request []byte) (otlp.Partial, error) {
-			theirs = request
-			return otlp.Partial{}, nil
-		}).Export(ended, rm)
-		if diff := cmp.Diff(decode(theirs), decode(ours), protocmp.Transform()); diff != "" || ourErr == nil || theirErr == nil {
-			t.Errorf("%s: the errors are %v and %v, and the requests differ by (-stock +ours):\n%s", protocol, theirErr, ourErr, diff)
+	if len(encoded) != proto.Size(ours) {
+		t.Errorf("the request has %d bytes, and needs %d", len(encoded), proto.Size(ours))
+	}
+}
+
+var stockAgent = "OTel Go OTLP over gRPC metrics exporter/" + otlpmetricgrpc.Version()
+
+func TestEveryRequestOfAGRPCPushComesFromTheStockExporter(t *testing.T) {
+	receiver := otlptest.Start(t, otlptest.GRPC, nil)
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", "http://"+receiver.Addr)
+	t.Setenv("OTEL_EXPORTER_OTLP_HEADERS", "x-key=a%20b")
+	t.Setenv("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip")
+	receiver.SetAnswer(otlptest.LimitPoints(10, codes.InvalidArgument))
+	p, err := otelmetrics.New(t.Context())
+	must(t, err)
+	must(t, p.Shutdown(t.Context()))
+	for _, r := range receiver.Requests() {
+		if !strings.HasPrefix(r.Header.Get("User-Agent"), stockAgent) || !slices.Equal(r.Header["X-Key"], []string{"a b"}) || !r.Gzip {
+			t.Fatalf("a request has gzip %v and the headers %v", r.Gzip, r.Header)
 		}
+	}
+	if len(receiver.Requests()) < 2 {
+		t.Errorf("the push came in %d requests", len(receiver.Requests()))
+	}
+}
+
+func TestNoSettingThatWorksIsLoggedAsInvalid(t *testing.T) {
+	receiver := otlptest.Start(t, otlptest.GRPC, nil)
+	for _, c := range [][2]string{
+		{"ENDPOINT", receiver.Addr}, {"METRICS_ENDPOINT", receiver.Addr}, {"ENDPOINT", `"http://` + receiver.Addr + `"`},
+		{"TIMEOUT", "10s"}, {"METRICS_TIMEOUT", "'10000'"}, {"TIMEOUT", "99999999999999999"},
+		{"HEADERS", "a=b,"}, {"HEADERS", `"a=b","c=d"`}, {"HEADERS", `'a'=b`},
+		{"COMPRESSION", `"gzip"`}, {"METRICS_TEMPORALITY_PREFERENCE", `"delta"`},
+	} {
+		t.Run(c[0], func(t *testing.T) {
+			var logged strings.Builder
+			const warnings = -1 // as logr counts them
+			otel.SetLogger(logr.FromSlogHandler(slog.NewTextHandler(&logged, &slog.HandlerOptions{Level: slog.Level(warnings)})))
+			defer otel.SetLogger(logr.Discard())
+			t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", "http://"+receiver.Addr)
+			t.Setenv("OTEL_EXPORTER_OTLP_"+c[0], c[1])
+			before := os.Environ()
+			p, err := otelmetrics.New(t.Context())
+			must(t, err)
+			if must(t, p.Shutdown(t.Context())); logged.Len() > 0 || !slices.Equal(os.Environ(), before) {
+				t.Errorf("%s changed the environment, or gave: %s", c[1], &logged)
+			}
+		})
 	}
 }
 
@@ -96,27 +137,23 @@ func TestTheStockExportersOwnMetricsCountNoFalseSuccess(t *testing.T) {
 	rm := &metricdata.ResourceMetrics{ScopeMetrics: []metricdata.ScopeMetrics{{Metrics: []metricdata.Metrics{{
 		Name: "level", Data: metricdata.Gauge[int64]{DataPoints: make([]metricdata.DataPoint[int64], 10)},
 	}}}}}
-	_, err := otlp.Encode(rm)
+	config, err := variables{"ENDPOINT": otlptest.Start(t, otlptest.GRPC, nil).Addr}.load("")
 	must(t, err)
-	for _, protocol := range []string{otlptest.GRPC, otlptest.HTTP} {
-		for partial, failure := range map[otlp.Partial]error{{}: errors.New("401"), {RejectedPoints: 3}: nil} {
-			stock := newStock(t, protocol, func(context.Context, []byte) (otlp.Partial, error) { return partial, failure })
-			if err := stock.Export(t.Context(), rm); !errors.Is(err, failure) {
-				t.Errorf("got %v, want %v", err, failure)
-			}
+	exporter := otlp.NewExporter(config)
+	defer exporter.Close()
+	for partial, failure := range map[otlp.Partial]error{{}: errors.New("401"), {RejectedPoints: 3}: nil} {
+		if err := exporter.Export(rm, func([]byte) (otlp.Partial, error) { return partial, failure }); !errors.Is(err, failure) {
+			t.Errorf("got %v, want %v", err, failure)
 		}
 	}
 	var collected metricdata.ResourceMetrics
 	must(t, reader.Collect(t.Context(), &collected))
 	byFailure := map[bool]int64{}
-	for _, scope := range collected.ScopeMetrics {
-		exported, _ := testkit.Find(metricdata.ResourceMetrics{ScopeMetrics: []metricdata.ScopeMetrics{scope}},
-			"otel.sdk.exporter.metric_data_point.exported").(metricdata.Sum[int64])
-		for _, p := range exported.DataPoints {
-			byFailure[p.Attributes.HasValue("error.type")] += p.Value
-		}
+	exported, _ := testkit.Find(collected, "otel.sdk.exporter.metric_data_point.exported").(metricdata.Sum[int64])
+	for _, p := range exported.DataPoints {
+		byFailure[p.Attributes.HasValue("error.type")] += p.Value
 	}
-	if byFailure[false] != 2*7 || byFailure[true] != 2*13 {
+	if byFailure[false] != 7 || byFailure[true] != 13 {
 		t.Errorf("%d points count as exported, and %d as failed", byFailure[false], byFailure[true])
 	}
 }

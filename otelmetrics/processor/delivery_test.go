@@ -3,6 +3,7 @@ package processor_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -36,7 +37,7 @@ func TestABacklogOutlastsABackendThatRefusesEverything(t *testing.T) {
 		receiver.SetAnswer(otlptest.RefuseAll(codes.Internal))
 		m := r.start(writers{"a": writerTo(t, receiver)})
 		for range 20 {
-			wantError(t, m.Flush(t.Context()), "refuses a probe too")
+			wantError(t, m.Flush(t.Context()), "refuses other data too")
 		}
 		receiver.SetAnswer(nil)
 		must(t, m.Flush(t.Context()))
@@ -65,7 +66,8 @@ func TestOnlyTheRefusedMetricBecomesADeadLetter(t *testing.T) {
 		receiver.SetAnswer(nil)
 		must(t, queue.Replay(t.Context(), r.queue, letters[0].ID))
 		must(t, m.Flush(t.Context()))
-		brokertest.Equal(t, "arrived", arrived(receiver), []int64{1, 2, 3})
+		values := slices.Sorted(slices.Values(arrived(receiver))) // the search repeats a point as its control
+		brokertest.Equal(t, "arrived", slices.Compact(values), []int64{1, 2, 3})
 		brokertest.Equal(t, "replayed", receiver.Totals("odd"), map[string]int64{"odd 0": 8, "odd 1": 9})
 	})
 }

@@ -56,8 +56,8 @@ func newBackend(t *testing.T, status int64) *backend {
 			return // the sender was killed
 		}
 		status := b.status.Load()
-		if bytes.Contains(request, []byte(otlp.ProbeName)) && (status == http.StatusOK || status == http.StatusBadRequest) {
-			return // a backend that refuses the data but takes a probe makes a dead letter
+		if bytes.Contains(request, []byte(otlp.BlankScope)) && (status == http.StatusOK || status == http.StatusBadRequest) {
+			return // a backend that refuses the data but takes a blank makes a dead letter
 		}
 		switch status {
 		case hang:

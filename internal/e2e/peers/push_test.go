@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strconv"
 	"testing"
 	"time"
@@ -16,9 +17,11 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/otelmetrics"
 	"github.com/weir/weir/otelmetrics/instrument"
 	"github.com/weir/weir/otelmetrics/metrictest"
+	"github.com/weir/weir/otelmetrics/spool"
 )
 
 const pushedSeries = 10_000
@@ -36,22 +39,49 @@ func BenchmarkPushGRPC(b *testing.B) {
 	go func() { _ = server.Serve(listener) }()
 	defer server.Stop()
 	endpoint := "http://" + listener.Addr().String()
-	benchmarkPush(b, endpoint, func() sdkmetric.Exporter {
+	benchmarkPush(b, func(*testing.B) otelmetrics.Option { return otelmetrics.WithOTLP(endpoint) }, func() sdkmetric.Exporter {
 		return must(otlpmetricgrpc.New(b.Context(), otlpmetricgrpc.WithEndpointURL(endpoint)))
 	})
 }
 
-func BenchmarkPushHTTP(b *testing.B) {
+func startHTTPReceiver(b *testing.B) (endpoint string, stock func() sdkmetric.Exporter) {
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
-	defer server.Close()
-	endpoint := server.URL + "/v1/metrics"
-	benchmarkPush(b, endpoint, func() sdkmetric.Exporter {
+	b.Cleanup(server.Close)
+	endpoint = server.URL + "/v1/metrics"
+	return endpoint, func() sdkmetric.Exporter {
 		return must(otlpmetrichttp.New(b.Context(), otlpmetrichttp.WithEndpointURL(endpoint)))
-	})
+	}
 }
 
+func BenchmarkPushHTTP(b *testing.B) {
+	endpoint, stock := startHTTPReceiver(b)
+	benchmarkPush(b, func(*testing.B) otelmetrics.Option { return otelmetrics.WithOTLP(endpoint) }, stock)
+}
+
+// BenchmarkPushSpool times the way into the spool, and not the delivery from there: the receiver
+// is down. The folder is in memory, so that an fsync takes no time.
+func BenchmarkPushSpool(b *testing.B) {
+	testkit.CaptureErrors(b)
+	down := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }))
+	defer down.Close()
+	_, stock := startHTTPReceiver(b)
+	benchmarkPush(b, func(b *testing.B) otelmetrics.Option {
+		dir, err := os.MkdirTemp("/dev/shm", "weir-spool-")
+		if err != nil {
+			b.Skip("there is no folder in memory:", err)
+		}
+		b.Cleanup(func() { _ = os.RemoveAll(dir) })
+		return otelmetrics.WithExporter(storeOnly{must(spool.New(b.Context(), dir, down.URL+"/v1/metrics", spool.WithMaxBytes(64<<20)))})
+	}, stock)
+}
+
+// storeOnly does not wait for the backend at a flush.
+type storeOnly struct{ *spool.Exporter }
+
+func (storeOnly) ForceFlush(context.Context) error { return nil }
+
 // benchmarkPush times one collection and export of cumulative counters.
-func benchmarkPush(b *testing.B, endpoint string, stock func() sdkmetric.Exporter) {
+func benchmarkPush(b *testing.B, destination func(*testing.B) otelmetrics.Option, stock func() sdkmetric.Exporter) {
 	flush := func(b *testing.B, forceFlush func(context.Context) error) {
 		b.ReportAllocs()
 		for b.Loop() {
@@ -61,7 +91,7 @@ func benchmarkPush(b *testing.B, endpoint string, stock func() sdkmetric.Exporte
 		}
 	}
 	b.Run("weir", func(b *testing.B) {
-		p := metrictest.New(b, otelmetrics.WithOTLP(endpoint), otelmetrics.WithInterval(time.Hour))
+		p := metrictest.New(b, destination(b), otelmetrics.WithInterval(time.Hour))
 		requests := instrument.NewScope("bench", instrument.WithMeterProvider(p)).CounterVec(requestsMetric)
 		for i := range pushedSeries {
 			requests.With("/items/"+strconv.Itoa(i), "200").Add(1)

@@ -8,10 +8,12 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/resource"
 
 	"github.com/weir/weir/internal/e2e/servers"
 	"github.com/weir/weir/internal/testkit"
+	"github.com/weir/weir/internal/testkit/brokertest"
 	"github.com/weir/weir/internal/testkit/otlptest"
 	"github.com/weir/weir/otelmetrics"
 	"github.com/weir/weir/otelmetrics/instrument"
@@ -156,6 +158,7 @@ func TestAnOddKeyCostsOnlyItsMetric(t *testing.T) {
 			})
 		})
 	}
+	wantNoControls(t, prometheus)
 }
 
 func TestAnOddKeyInTheResourceIsNamedAsSuch(t *testing.T) {
@@ -165,4 +168,73 @@ func TestAnOddKeyInTheResourceIsNamedAsSuch(t *testing.T) {
 	if err := p.ForceFlush(t.Context()); err == nil || !strings.Contains(err.Error(), "refuses this resource") {
 		t.Errorf("the push gave %v", err)
 	}
+}
+
+// wantNoControls looks for what the search for a refused metric might have left.
+func wantNoControls(t *testing.T, prometheus *servers.Prometheus) {
+	t.Helper()
+	left, err := prometheus.Samples(`{__name__=~"weir_export_backlog.*|.*probe.*", weir_exporter_name=""}[1h]`)
+	if must(t, err); len(left) > 0 {
+		t.Errorf("the backend has %v", left)
+	}
+}
+
+// Prometheus adds deltas up before it refuses their request, and then takes a repeat without storing it.
+func TestDeltasArriveBesideAnOddKey(t *testing.T) {
+	reported := testkit.CaptureErrors(t)
+	prometheus := servers.StartPrometheus(t, servers.WriteFile(t, "prometheus.yaml", "global: {}\n"), "--enable-feature=otlp-deltatocumulative")
+	for _, job := range []string{"push_counter", "push_gauge", "spool_counter", "spool_gauge"} {
+		t.Run(job, func(t *testing.T) {
+			options := []otelmetrics.Option{otelmetrics.WithOTLP(prometheus.OTLPEndpoint()), otelmetrics.WithOTLPTemporality(sdkmetric.DeltaTemporalitySelector)}
+			if strings.HasPrefix(job, "spool") {
+				stored, err := spool.New(t.Context(), t.TempDir(), prometheus.OTLPEndpoint(), spool.WithOTLPTemporality(sdkmetric.DeltaTemporalitySelector))
+				must(t, err)
+				options = []otelmetrics.Option{otelmetrics.WithExporter(stored)}
+			}
+			p, before := newProvider(t, job, options...), len(reported.Containing("名前"))
+			scope := instrument.NewScope("shop", instrument.WithMeterProvider(p))
+			odd := semconv.Metric{Name: "greetings", Attributes: []semconv.Attribute{{Key: "名前"}}}
+			orders, waits := scope.Counter(semconv.Metric{Name: "orders"}), scope.Histogram(semconv.Metric{Name: "waits"})
+			var greet func()
+			if strings.HasSuffix(job, "gauge") {
+				gauge := scope.GaugeVec(odd).With("a")
+				greet = func() { gauge.Set(1) }
+			} else {
+				counter := scope.CounterVec(odd).With("a")
+				greet = func() { counter.Add(1) }
+			}
+			for export := 1; export <= 5; export++ {
+				greet()
+				orders.Add(10)
+				waits.Record(1)
+				time.Sleep(5 * time.Millisecond) // Prometheus keeps one sample for each millisecond
+				_ = p.ForceFlush(t.Context())    // it may name the odd metric
+				if export > 1 {
+					prometheus.WaitValue(fmt.Sprintf("orders_total{job=%q}", job), float64(10*export))
+					prometheus.WaitValue(fmt.Sprintf("waits_count{job=%q}", job), float64(export))
+				}
+			}
+			if len(reported.Containing("名前")) == before {
+				t.Errorf("the backend's reason is not in %q", reported.Containing(""))
+			}
+		})
+	}
+	t.Log(strings.Join(reported.Containing(""), "\n"))
+	wantNoControls(t, prometheus)
+}
+
+func TestDataThatIsTooOldForPrometheusHoldsUpNoSpool(t *testing.T) {
+	reported, prometheus := testkit.CaptureErrors(t), startStrictPrometheus(t)
+	must(t, newProvider(t, "other", otelmetrics.WithOTLP(prometheus.OTLPEndpoint())).ForceFlush(t.Context()))
+	stored := newSpool(t, t.TempDir(), prometheus.OTLPEndpoint(), otlptest.HTTP)
+	for value, age := range []time.Duration{5 * time.Hour, 4 * time.Hour, time.Minute} {
+		rm := brokertest.Gauges("shop", "level", time.Now().Add(-age), 0, int64(value))
+		rm.Resource = resource.NewSchemaless(attribute.String("service.name", "shop"), attribute.String("service.instance.id", "a"), attribute.String("zone", "b"))
+		must(t, stored.Export(t.Context(), rm))
+	}
+	prometheus.WaitValue("level", 2)
+	if got := stored.Stats().Delivery; got.DeadLetters != 2 || len(reported.Containing("any point of")) == 0 {
+		t.Errorf("the spool has %+v, and reported %q", got, reported.Containing(""))
+	}
+	wantNoControls(t, prometheus)
 }

@@ -36,9 +36,10 @@ var ratioTargets = []struct {
 	{"ScrapeHistograms1k", "1 2", "client_golang", 0.2},
 	{"ScrapeExponential1k", "1", "client_golang", 0.6},
 	{"ScrapePlain10k", "1 2", "otel", 0.35},
-	{"PushGRPC", "1 2", "stock", 0.8},
-	{"PushHTTP", "1 2", "stock", 0.8},
 	{"Objectives", "1", "rules", 2},
+	{"PushGRPC", "1 2", "stock", 0.7},
+	{"PushHTTP", "1 2", "stock", 0.2},
+	{"PushSpool", "1 2", "stock", 0.2},
 	{"CounterMemory", "2", "client_golang", 1},
 	{"HistogramMemory", "2", "client_golang", 1},
 }

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -21,7 +22,7 @@ import (
 
 // Faulty is a receiver that breaks at random, for spells of some requests. Its
 // seed decides the spells. It answers any HTTP status or gRPC code, a web page or
-// nothing; resets; loses its answer; limits sizes; or refuses one metric.
+// nothing; resets; loses its answer; limits sizes, bursts or series; is over its quota; or refuses one metric.
 type Faulty struct {
 	// Receiver has the address and what was accepted. Leave its SetAnswer, Stop and Start alone.
 	*Receiver
@@ -45,7 +46,8 @@ type fault struct {
 
 type answerKey struct{}
 
-// StartFaulty returns a running receiver, in plain text. refuses is the name of the metric that it refuses in some spells.
+// StartFaulty returns a running receiver, in plain text. refuses is the name of the metric that it
+// refuses in some spells. In others it takes no new series of that metric, or of Weir's own.
 func StartFaulty(t testing.TB, protocol string, seed uint64, refuses string) *Faulty {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -130,7 +132,7 @@ func (f *Faulty) startSpell() {
 
 func (f *Faulty) randomFault() fault {
 	refusal := []codes.Code{codes.InvalidArgument, codes.Internal, codes.PermissionDenied}[f.random.IntN(3)]
-	switch f.random.IntN(14) {
+	switch f.random.IntN(17) {
 	case 0, 1, 2:
 		return f.randomStatus()
 	case 3:
@@ -159,6 +161,16 @@ func (f *Faulty) randomFault() fault {
 		return fault{kind: "limit on points", answer: LimitPoints(20+f.random.IntN(200), refusal)}
 	case 9, 10:
 		return fault{kind: "refused metric", answer: RefuseMetrics(refusal, f.refuses)}
+	case 11:
+		return fault{kind: "quota", answer: OverQuota}
+	case 12:
+		return fault{kind: "limit on bursts", answer: LimitBurst(60+f.random.IntN(100), 0)}
+	case 13:
+		stored := f.Totals("")
+		return fault{kind: "limit on series", answer: f.LimitSeries(func(series string) bool {
+			_, known := stored[series]
+			return known || !strings.HasPrefix(series, f.refuses) && !strings.HasPrefix(series, "weir.")
+		})}
 	}
 	return fault{kind: "none"}
 }

@@ -1,10 +1,12 @@
 package otlptest
 
 import (
+	"slices"
 	"strings"
 
 	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
 	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
+	"google.golang.org/protobuf/proto"
 )
 
 // Point is a data point of an integer gauge or sum, or of a histogram.
@@ -26,11 +28,7 @@ func (r Request) Points() (points []Point) {
 			for _, m := range scope.GetMetrics() {
 				isDelta := m.GetSum().GetAggregationTemporality() == delta || m.GetHistogram().GetAggregationTemporality() == delta
 				add := func(attributes []*commonpb.KeyValue, start, time uint64, value int64) {
-					series := m.GetName()
-					for _, kv := range attributes {
-						series += " " + kv.GetValue().GetStringValue()
-					}
-					points = append(points, Point{Metric: m.GetName(), Series: series, Start: start, Time: time, Delta: isDelta, Value: value})
+					points = append(points, Point{Metric: m.GetName(), Series: seriesOf(m, attributes), Start: start, Time: time, Delta: isDelta, Value: value})
 				}
 				for _, p := range append(m.GetGauge().GetDataPoints(), m.GetSum().GetDataPoints()...) {
 					add(p.GetAttributes(), p.GetStartTimeUnixNano(), p.GetTimeUnixNano(), p.GetAsInt())
@@ -42,6 +40,38 @@ func (r Request) Points() (points []Point) {
 		}
 	}
 	return points
+}
+
+func seriesOf(m *metricspb.Metric, attributes []*commonpb.KeyValue) string {
+	series := m.GetName()
+	for _, kv := range attributes {
+		series += " " + kv.GetValue().GetStringValue()
+	}
+	return series
+}
+
+// only returns a copy with the [Request.Points] of the series to keep.
+func (r Request) only(keep func(series string) bool) Request {
+	r.ExportMetricsServiceRequest = proto.CloneOf(r.ExportMetricsServiceRequest)
+	for _, resource := range r.GetResourceMetrics() {
+		for _, scope := range resource.GetScopeMetrics() {
+			for _, m := range scope.GetMetrics() {
+				switch data := m.GetData().(type) {
+				case *metricspb.Metric_Gauge:
+					keepPoints(m, &data.Gauge.DataPoints, keep)
+				case *metricspb.Metric_Sum:
+					keepPoints(m, &data.Sum.DataPoints, keep)
+				case *metricspb.Metric_Histogram:
+					keepPoints(m, &data.Histogram.DataPoints, keep)
+				}
+			}
+		}
+	}
+	return r
+}
+
+func keepPoints[P interface{ GetAttributes() []*commonpb.KeyValue }](m *metricspb.Metric, points *[]P, keep func(series string) bool) {
+	*points = slices.DeleteFunc(*points, func(p P) bool { return !keep(seriesOf(m, p.GetAttributes())) })
 }
 
 // Totals returns what a backend would show for each series of the metrics with the

@@ -159,10 +159,14 @@ func (r *Receiver) receive(ctx context.Context, request Request) (*collectorpb.E
 			return nil, err
 		}
 	}
+	r.store(request)
+	return response, nil
+}
+
+func (r *Receiver) store(request Request) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.requests = append(r.requests, request)
-	return response, nil
 }
 
 // Export serves gRPC.
@@ -193,11 +197,13 @@ func (r *Receiver) ServeHTTP(w http.ResponseWriter, hr *http.Request) {
 	if err != nil {
 		statuses := map[codes.Code]int{
 			codes.Unauthenticated: http.StatusUnauthorized, codes.PermissionDenied: http.StatusForbidden, codes.InvalidArgument: http.StatusBadRequest,
-			codes.ResourceExhausted: http.StatusRequestEntityTooLarge, codes.Internal: http.StatusInternalServerError,
+			codes.ResourceExhausted: http.StatusTooManyRequests, codes.Internal: http.StatusInternalServerError,
 		}
 		code, ok := statuses[status.Code(err)]
 		if !ok {
 			code = http.StatusServiceUnavailable
+		} else if strings.Contains(err.Error(), tooLarge) {
+			code = http.StatusRequestEntityTooLarge
 		}
 		for _, detail := range status.Convert(err).Details() {
 			if info, ok := detail.(*errdetails.RetryInfo); ok {

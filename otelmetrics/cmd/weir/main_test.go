@@ -177,7 +177,7 @@ func TestAnOperatorRescuesASpool(t *testing.T) {
 	delivered := make(chan int64, 10)
 	backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		request, _ := io.ReadAll(r.Body)
-		if bytes.Contains(request, []byte(otlp.ProbeName)) {
+		if bytes.Contains(request, []byte(otlp.BlankScope)) {
 			return
 		}
 		if code := int(status.Load()); code != http.StatusOK {

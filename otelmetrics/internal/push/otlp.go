@@ -20,24 +20,25 @@ const (
 	// failures are counted as they happen and the data that arrives is fresh.
 	maxAttempts     = 4
 	maxBacklogBytes = 16 << 20
+	// lastPause is the longest between two tries at Shutdown, whose time is short.
+	lastPause = 250 * time.Millisecond
 	// firstPush is early, so that a wrong address or key shows at once and counters get a baseline.
 	firstPush = 5 * time.Second
 )
 
-// otlpExporter pushes through a stock exporter under the delivery policy, and keeps the deltas that it cannot deliver.
+// otlpExporter pushes under the delivery policy, and keeps the deltas that it cannot deliver.
 type otlpExporter struct {
 	*status
 	interval    time.Duration
 	config      otlp.Config
 	temporality sdkmetric.TemporalitySelector
 	aggregation sdkmetric.AggregationSelector
-	sender      *otlp.Sender
+	sender      *otlp.Exporter
 	policy      *otlp.Policy
 
-	mu      sync.Mutex          // Shutdown may come while an export is overdue
-	stock   *otlp.StockExporter // made at the first export, so that a New that fails has nothing to close
-	backlog [][]byte            // requests, oldest first
-	outcome otlp.Outcome        // of the export under way
+	mu      sync.Mutex   // Shutdown may come while an export is overdue
+	backlog [][]byte     // requests, oldest first
+	outcome otlp.Outcome // of the export under way
 
 	// The receiver's last request for a pause, which outlasts the export that got it.
 	pausedBy    *otlp.Error
@@ -52,9 +53,9 @@ func NewOTLP(options otlp.Options, settings Settings) (*Pusher, error) {
 	if err = errors.Join(loadErr, err); err != nil {
 		return nil, err
 	}
-	e := &otlpExporter{config: config, interval: settings.Interval, temporality: temporality, aggregation: aggregation, sender: otlp.NewSender(config)}
+	e := &otlpExporter{config: config, interval: settings.Interval, temporality: temporality, aggregation: aggregation, sender: otlp.NewExporter(config)}
 	e.policy = e.sender.NewPolicy()
-	e.policy.Send, e.policy.KeepRefusedResource = e.send, true
+	e.policy.KeepRefusedResource = true
 	p := New("otlp", config.String()+" over "+config.Protocol(), e, settings)
 	p.first, e.status = firstPush, p.status
 	return p, nil
@@ -74,26 +75,17 @@ func (e *otlpExporter) Shutdown(context.Context) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.sender.Close()
-	var err error
-	if e.stock != nil {
-		err = e.stock.Shutdown()
-	}
 	if lost := e.trimBacklog(0); lost > 0 {
-		err = errors.Join(err, fmt.Errorf("%d data points that were kept for a later push are lost", lost))
+		return fmt.Errorf("%d data points that were kept for a later push are lost", lost)
 	}
-	return err
+	return nil
 }
 
-func (e *otlpExporter) Export(ctx context.Context, rm *metricdata.ResourceMetrics) (err error) {
+func (e *otlpExporter) Export(ctx context.Context, rm *metricdata.ResourceMetrics) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.stock == nil {
-		if e.stock, err = otlp.NewStockExporter(ctx, e.config, e.deliver); err != nil {
-			return err
-		}
-	}
 	e.outcome = otlp.Outcome{}
-	switch err = e.stock.Export(ctx, rm); {
+	switch err := e.sender.Export(rm, func(request []byte) (otlp.Partial, error) { return e.deliver(ctx, request) }); {
 	case err != nil || e.outcome.Refused == nil:
 		return err
 	case e.outcome.Accepted > 0:
@@ -113,9 +105,7 @@ func (e *otlpExporter) deliver(ctx context.Context, request []byte) (otlp.Partia
 		oversized.Message = fmt.Sprintf("each is over the request limit of %d bytes", e.config.Limit.Bytes)
 	}
 	e.backlog = append(e.backlog, parts...)
-	if err = e.sendBacklog(ctx); e.shouldInsist(err) {
-		err = e.insist(ctx, err)
-	}
+	err = e.sendWithRetries(ctx)
 	if err != nil && otlp.HasDeltas(request) {
 		err = keptError{err}
 	} else if err != nil {
@@ -145,25 +135,41 @@ func (e *otlpExporter) sendBacklog(ctx context.Context) error {
 	return nil
 }
 
-// shouldInsist holds at Shutdown, when no later push will come. Totals are tried again after a
-// failure that may soon pass. Deltas are after any, since none of them has arrived in an earlier push.
-func (e *otlpExporter) shouldInsist(err error) bool {
-	failure, failed := errors.AsType[*otlp.Error](err)
-	return failed && e.isStopping() && (failure.Retryable() || slices.ContainsFunc(e.backlog, otlp.HasDeltas))
-}
-
-// insist sends the backlog again and again, for as long as one request may take.
-func (e *otlpExporter) insist(ctx context.Context, failure error) error {
-	_, _ = backoff.Retry(ctx, func() (struct{}, error) { // its error would only wrap the failure
-		if err := e.sendBacklog(ctx); err == nil || ctx.Err() == nil {
+// sendWithRetries sends the backlog. The tries and their time start anew whenever a part arrives.
+func (e *otlpExporter) sendWithRetries(ctx context.Context) (failure error) {
+	pauses := backoff.NewExponentialBackOff()
+	pauses.InitialInterval, pauses.Multiplier = min(200*time.Millisecond, e.interval/10), 2
+	for tries, since := 1, time.Now(); ; tries++ {
+		if !e.waitOutPause(ctx) {
+			return e.pausedBy
+		}
+		accepted := e.outcome.Accepted
+		err := e.sendBacklog(ctx)
+		if err == nil || failure == nil || ctx.Err() == nil { // that the time ran out says less than the failure before
 			failure = err
 		}
-		if deadline, _ := ctx.Deadline(); e.brokePause && e.pausedUntil.After(deadline) || !e.shouldInsist(failure) {
-			return struct{}{}, backoff.Permanent(failure)
+		if e.outcome.Accepted > accepted {
+			tries, since = 1, time.Now()
+			pauses.Reset()
 		}
-		return struct{}{}, failure
-	}, backoff.WithBackOff(backoff.NewConstantBackOff(250*time.Millisecond)), backoff.WithMaxElapsedTime(e.config.Timeout))
-	return failure
+		pause := pauses.NextBackOff()
+		if e.isStopping() {
+			pause = min(pause, lastPause)
+		}
+		if !e.mayRetry(err, tries) || e.config.Timeout > 0 && time.Since(since)+pause > e.config.Timeout || !sleep(ctx, pause) {
+			return failure
+		}
+	}
+}
+
+// mayRetry holds for failures that soon pass. At Shutdown no later push will come, so the tries are not
+// counted, and deltas are sent again after any failure, since none of them has arrived in an earlier push.
+func (e *otlpExporter) mayRetry(err error, tries int) bool {
+	failure, failed := errors.AsType[*otlp.Error](err)
+	if failed && e.isStopping() {
+		return failure.Retryable() || slices.ContainsFunc(e.backlog, otlp.HasDeltas)
+	}
+	return failed && failure.Retryable() && tries < maxAttempts
 }
 
 // trimBacklog drops the oldest requests until the others fit, and counts their points.
@@ -185,8 +191,10 @@ func (e *otlpExporter) trimBacklog(limit int) (lost int) {
 // countRejected reports the points of this export that will never arrive, and returns their sum.
 func (e *otlpExporter) countRejected(oversized otlp.Partial) (all otlp.Partial) {
 	for _, partial := range []otlp.Partial{oversized, e.outcome.Partial} {
-		if all.Add(partial); partial != (otlp.Partial{}) {
+		if all.Add(partial); partial.RejectedPoints > 0 {
 			e.report("partial", fmt.Errorf("OTLP export to %s: %d data points rejected: %s", e.config, partial.RejectedPoints, partial.Message))
+		} else if partial.Message != "" {
+			e.report("warning", fmt.Errorf("OTLP export to %s: %s", e.config, partial.Message))
 		}
 	}
 	if refused := e.outcome.Refused; refused != nil {
@@ -201,45 +209,20 @@ func (e *otlpExporter) report(kind string, err error) {
 	e.log.Report("otlp "+kind, fmt.Errorf("otelmetrics: %w", err))
 }
 
-// send makes one request of the policy's, with retries for failures that soon pass.
-func (e *otlpExporter) send(ctx context.Context, request []byte) (otlp.Partial, error) {
-	if e.config.Timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, e.config.Timeout)
-		defer cancel()
-	}
-	pauses := backoff.NewExponentialBackOff()
-	pauses.InitialInterval, pauses.Multiplier = min(200*time.Millisecond, e.interval/10), 2
-	partial, err := backoff.Retry(ctx, func() (otlp.Partial, error) {
-		if !e.waitOutPause(ctx) {
-			return otlp.Partial{}, backoff.Permanent(e.pausedBy)
-		}
-		partial, err := e.sender.Send(ctx, request)
-		if failure, failed := errors.AsType[*otlp.Error](err); failed && !failure.Retryable() {
-			return partial, backoff.Permanent(err) // a pause must not keep the policy from its probes
-		}
-		e.notePause(err)
-		return partial, err
-	}, backoff.WithBackOff(pauses), backoff.WithMaxTries(maxAttempts))
-	if err != nil {
-		return partial, backoff.AsRetryError(err).LastErr
-	}
-	return partial, nil
-}
-
 func (e *otlpExporter) notePause(err error) {
 	if failure, ok := errors.AsType[*otlp.Error](err); ok && failure.RetryAfter > 0 {
 		e.pausedBy, e.pausedUntil = failure.Pausing(), time.Now().Add(failure.RetryAfter)
 	}
 }
 
-// waitOutPause reports whether a request may be sent. It does not begin a wait that ctx would cut short.
+// waitOutPause reports whether a request may be sent. It does not begin a wait that ctx would
+// cut short, or that is longer than a request may take.
 func (e *otlpExporter) waitOutPause(ctx context.Context) bool {
 	wait := time.Until(e.pausedUntil)
 	if wait <= 0 {
 		return true
 	}
-	if deadline, ok := ctx.Deadline(); ok && deadline.Before(e.pausedUntil) {
+	if deadline, ok := ctx.Deadline(); ok && deadline.Before(e.pausedUntil) || e.config.Timeout > 0 && wait > e.config.Timeout {
 		// At Shutdown one request too early is better than losing the last values unasked.
 		if !e.isStopping() || e.brokePause {
 			return false
@@ -247,8 +230,13 @@ func (e *otlpExporter) waitOutPause(ctx context.Context) bool {
 		e.brokePause, e.pausedUntil = true, time.Time{}
 		return true
 	}
+	return sleep(ctx, wait)
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
 	select {
-	case <-time.After(wait):
+	case <-time.After(d):
 		return true
 	case <-ctx.Done():
 		return false
