@@ -1,7 +1,8 @@
 // Charts, and their readout by mouse, touch and keys.
 
 const WIDTH = 1000, HEIGHT = 100; // of a chart's own coordinates
-const readouts = new Map(); // the time that the reader has chosen on a chart, by the chart's key
+// The time that the reader has chosen on each chart, with the values then: the newest point is soon replaced.
+const readouts = new Map();
 
 // roundUp gives a chart's top, so that the scale does not move with every point.
 function roundUp(v, unit) {
@@ -49,6 +50,8 @@ function drawLines(lines, x, { top, bottom }) {
 
 const nearest = (times, time) => times.reduce((best, t, i) => Math.abs(t - time) < Math.abs(times[best] - time) ? i : best, 0);
 
+const readoutAt = ({ chart, times }, i) => ({ time: times[i], values: new Map(chart.lines.map(line => [line.name, line.values[i]])) });
+
 function drawChart(model) {
   const { key, chart, times, frame } = model;
   let colors = 0;
@@ -56,17 +59,17 @@ function drawChart(model) {
     .map(line => ({ ...line, style: line.role ?? "line" + colors++ }))
     .filter(line => line.values.some(v => v !== null));
   const scale = scaleOf(lines, chart.unit);
-  const x = i => WIDTH * Math.max(0, 1 - (frame.end - times[i]) / frame.span);
+  const xOf = time => WIDTH * Math.max(0, 1 - (frame.end - time) / frame.span);
 
-  const isPointed = readouts.has(key), at = isPointed ? nearest(times, readouts.get(key)) : times.length - 1;
-  const valueOf = line => format(chart.unit, line.values[at], line.estimate);
-  const when = isPointed || frame.isStale ? clock(times[at]) : "now";
+  const isPointed = readouts.has(key), { time, values } = readouts.get(key) ?? readoutAt(model, times.length - 1);
+  const valueOf = line => format(chart.unit, values.get(line.name), line.estimate);
+  const when = isPointed || frame.isStale ? clock(time) : "now";
   const plot = shape("svg", {
     viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", tabindex: 0, role: "slider", "aria-label": chart.title,
-    "aria-valuemin": 0, "aria-valuemax": times.length - 1, "aria-valuenow": at,
+    "aria-valuemin": 0, "aria-valuemax": times.length - 1, "aria-valuenow": nearest(times, time),
     "aria-valuetext": [when, ...lines.map(line => `${line.name} ${valueOf(line)}`)].join(", "),
   });
-  plot.append(...drawLines(lines, x, scale), shape("path", { class: "cursor", d: isPointed ? `M${x(at)},0V${HEIGHT}` : "" }));
+  plot.append(...drawLines(lines, i => xOf(times[i]), scale), shape("path", { class: "cursor", d: isPointed ? `M${xOf(time)},0V${HEIGHT}` : "" }));
 
   const legend = lines.map(line => keyed(line.name, el("li", line.style, line.name + " ", el("b", "", valueOf(line)))));
   const range = (scale.bottom < 0 ? format(chart.unit, scale.bottom) + " to " : "") + format(chart.unit, scale.top);
@@ -82,7 +85,7 @@ function drawChart(model) {
 function showReadout(figure, time) {
   const { key, times } = figure.model;
   if (time === undefined) readouts.delete(key);
-  else readouts.set(key, times[nearest(times, time)]);
+  else readouts.set(key, readoutAt(figure.model, nearest(times, time)));
   patch(figure, [...drawChart(figure.model).childNodes]);
 }
 
@@ -106,7 +109,7 @@ onChart("pointercancel", (_, figure) => showReadout(figure));
 onChart("blur", (event, figure) => document.activeElement !== event.target && showReadout(figure));
 onChart("keydown", (event, figure) => {
   const { key, times } = figure.model, last = times.length - 1;
-  const at = readouts.has(key) ? nearest(times, readouts.get(key)) : last;
+  const at = readouts.has(key) ? nearest(times, readouts.get(key).time) : last;
   const to = { ArrowLeft: Math.max(at - 1, 0), ArrowRight: Math.min(at + 1, last), Home: 0, End: last, Escape: -1 }[event.key];
   if (to === undefined || event.altKey || event.ctrlKey || event.metaKey) return;
   event.preventDefault();

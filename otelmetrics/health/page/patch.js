@@ -41,25 +41,31 @@ function patch(parent, wanted) {
 
 function patchChildren(parent, wanted) {
   const present = [...parent.childNodes], unused = new Map(identities(present).map((id, i) => [id, present[i]]));
-  const nodes = identities(wanted).map((id, i) => {
+  const patched = identities(wanted).map((id, i) => {
     const node = unused.get(id);
     unused.delete(id);
     return node ? patchNode(node, wanted[i]) : wanted[i];
   });
-  unused.forEach(node => node.remove());
+  // Selected nodes stay, and stay together, even if they are no longer wanted.
+  const held = present.filter(isSelected), nodes = patched.filter(node => !held.includes(node));
+  const place = patched.findIndex(node => held.includes(node));
+  nodes.splice(place < 0 ? present.indexOf(held[0]) : place, 0, ...held);
+  unused.forEach(node => held.includes(node) || node.remove());
   let next = parent.firstChild;
   for (const node of nodes) {
     // Moving a node would cost it the focus or the selection, so the others move around it.
-    const stays = node === next || node.parentNode === parent && (node.contains(document.activeElement) || isSelected(node));
+    const stays = node === next || node.parentNode === parent && (node.contains(document.activeElement) || held.includes(node));
     if (stays) next = node.nextSibling;
     else parent.insertBefore(node, next);
   }
 }
 
 function patchNode(node, wanted) {
-  if (node.nodeType === Node.TEXT_NODE) {
-    // Selected text is about to be copied, so it stands still.
-    if (node.data !== wanted.data && !isSelected(node)) node.data = wanted.data;
+  const isText = node.nodeType === Node.TEXT_NODE;
+  // What is selected is about to be copied, so it stands still. An element around all of it may change elsewhere.
+  if (isSelected(node) && (isText || !node.contains(selected.commonAncestorContainer))) return node;
+  if (isText) {
+    if (node.data !== wanted.data) node.data = wanted.data;
     return node;
   }
   for (const name of node.getAttributeNames()) if (!wanted.hasAttribute(name)) node.removeAttribute(name);
