@@ -26,6 +26,75 @@ groups:
           description: The server failed {{ $value | humanizePercentage }} of its requests with a 5xx status, a panic or a timeout in the last 5m. The threshold is 5%. Job {{ $labels.job }}, instance {{ $labels.instance }}.
           runbook_url: https://github.com/weir/weir/blob/main/docs/alerts.md#weirhttperrorratehigh
           summary: Many HTTP requests fail.
+      - alert: WeirGRPCErrorRateHigh
+        expr: |-
+          (
+            sum by (job, instance, cluster, namespace) (
+              increase(rpc_server_call_duration_seconds_count{rpc_status_code=~"UNKNOWN|DEADLINE_EXCEEDED|UNIMPLEMENTED|INTERNAL|UNAVAILABLE|DATA_LOSS"}[5m])
+              or histogram_count(increase(rpc_server_call_duration_seconds{rpc_status_code=~"UNKNOWN|DEADLINE_EXCEEDED|UNIMPLEMENTED|INTERNAL|UNAVAILABLE|DATA_LOSS"}[5m]))
+              or increase(rpc_server_call_duration_seconds_count{rpc_response_status_code=~"UNKNOWN|DEADLINE_EXCEEDED|UNIMPLEMENTED|INTERNAL|UNAVAILABLE|DATA_LOSS"}[5m])
+              or histogram_count(increase(rpc_server_call_duration_seconds{rpc_response_status_code=~"UNKNOWN|DEADLINE_EXCEEDED|UNIMPLEMENTED|INTERNAL|UNAVAILABLE|DATA_LOSS"}[5m]))
+            )
+            / sum by (job, instance, cluster, namespace) (
+              increase(rpc_server_call_duration_seconds_count[5m])
+              or histogram_count(increase(rpc_server_call_duration_seconds[5m]))
+            )
+          ) > 0.05
+          and sum by (job, instance, cluster, namespace) (
+            increase(rpc_server_call_duration_seconds_count[5m])
+            or histogram_count(increase(rpc_server_call_duration_seconds[5m]))
+          ) >= 20
+        labels:
+          severity: critical
+        annotations:
+          action: Find the methods that fail, and read the service's log for them. If all fail, look at what they all depend on, and at the latest deploy.
+          description: The server failed {{ $value | humanizePercentage }} of its calls in the last 5m. The threshold is 5%. Job {{ $labels.job }}, instance {{ $labels.instance }}.
+          runbook_url: https://github.com/weir/weir/blob/main/docs/alerts.md#weirgrpcerrorratehigh
+          summary: Many gRPC calls fail.
+      - alert: WeirDBPoolExhausted
+        expr: |-
+          (
+            sum without (db_client_connection_state, otel_scope_name, otel_scope_version, otel_scope_schema_url) (db_client_connection_count{db_client_connection_state="used"} and present_over_time(db_client_connection_count{db_client_connection_state="used"}[2m]))
+            / (sum without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (db_client_connection_limit and present_over_time(db_client_connection_limit[2m])) > 0)
+          ) >= 1
+          and sum without (otel_scope_name, otel_scope_version, otel_scope_schema_url) (increase(db_client_connection_waits_total[10m])) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          action: 'If the database is idle, the connections have leaked: look for Rows, a Tx or a Conn that is not closed. If it is busy, find the slow queries before you raise SetMaxOpenConns.'
+          description: All connections of pool "{{ $labels.db_client_connection_pool_name }}" have been in use for at least 5m, and callers have had to wait. Job {{ $labels.job }}, instance {{ $labels.instance }}.
+          runbook_url: https://github.com/weir/weir/blob/main/docs/alerts.md#weirdbpoolexhausted
+          summary: A connection pool is exhausted.
+      - alert: WeirCPUThrottled
+        expr: |-
+          clamp_max(
+            sum by (job, instance, cluster, namespace) (increase(process_cgroup_cpu_throttled_periods_total[5m]))
+            / sum by (job, instance, cluster, namespace) (increase(process_cgroup_cpu_periods_total[5m])),
+            1
+          ) > 0.25
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          action: Raise the CPU limit or add instances. If GOMAXPROCS is set higher than the limit, unset it. If the load has not risen, take a CPU profile.
+          description: It is throttled in {{ $value | humanizePercentage }} of its periods, and has been in over 25% for at least 15m. Job {{ $labels.job }}, instance {{ $labels.instance }}.
+          runbook_url: https://github.com/weir/weir/blob/main/docs/alerts.md#weircputhrottled
+          summary: The container is held back by its CPU limit.
+      - alert: WeirMemoryNearLimit
+        expr: |-
+          (
+            sum by (job, instance, cluster, namespace) (process_cgroup_memory_working_set_bytes and present_over_time(process_cgroup_memory_working_set_bytes[2m]))
+            / sum by (job, instance, cluster, namespace) (process_cgroup_memory_limit_bytes and present_over_time(process_cgroup_memory_limit_bytes[2m]))
+          ) > 0.9
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          action: If it only ever rises, take a heap profile. Otherwise set GOMEMLIMIT to about 80% of the limit, or raise the limit.
+          description: Its working set is {{ $value | humanizePercentage }} of its limit, and has been over 90% for at least 5m. Job {{ $labels.job }}, instance {{ $labels.instance }}.
+          runbook_url: https://github.com/weir/weir/blob/main/docs/alerts.md#weirmemorynearlimit
+          summary: The container is close to being killed for its memory.
       - alert: WeirFileDescriptorsLow
         expr: |-
           (

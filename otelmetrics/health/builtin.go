@@ -13,7 +13,7 @@ type builtIn struct{ Thresholds }
 
 func builtInRules(t Thresholds) []rule {
 	b := builtIn{t}
-	rules := slices.Concat(b.service(), b.limiter(), b.uploader(), b.tieringAndStores(), b.delivery())
+	rules := slices.Concat(b.service(), b.resources(), b.limiter(), b.uploader(), b.tieringAndStores(), b.delivery())
 	for i := range rules {
 		r := &rules[i]
 		if r.subject = (subject{"Alert", r.name}); r.kind != 0 {
@@ -27,15 +27,55 @@ func (b builtIn) recently() string { return inTheLast(b.Window) }
 
 func threshold(text string) string { return " The threshold is " + text + "." }
 
+func (b builtIn) oftenFails(duration semconv.Metric) query.Query {
+	calls, failures := query.Increase(duration), query.Failures(duration).Counted()
+	return query.Ratio(failures, calls).Over(b.HTTPErrorRatio).And(calls.AtLeast(b.HTTPMinRequests))
+}
+
 func (b builtIn) service() []rule {
-	requests, failures := query.Increase(semconv.HTTPServerRequestDuration), query.Failures(semconv.HTTPServerRequestDuration).Counted()
+	const ifAllFail = " that fail, and read the service's log for them. If all fail, look at what they all depend on, and at the latest deploy."
 	return []rule{{
 		name: "WeirHTTPErrorRateHigh", severity: Critical, card: httpServerCard, unit: unitRatio,
-		when:        query.Ratio(failures, requests).Over(b.HTTPErrorRatio).And(requests.AtLeast(b.HTTPMinRequests)),
+		when:        b.oftenFails(semconv.HTTPServerRequestDuration),
 		summary:     "Many HTTP requests fail.",
 		description: "The server failed {value} of its requests with a 5xx status, a panic or a timeout " + b.recently() + "." + threshold(unitRatio.exact(b.HTTPErrorRatio)),
-		action: "Find the routes that fail, and read the service's log for them. If all fail, look at what they all depend on, " +
-			"and at the latest deploy.",
+		action:      "Find the routes" + ifAllFail,
+	}, {
+		name: "WeirGRPCErrorRateHigh", severity: Critical, card: grpcServerCard, unit: unitRatio,
+		when:        b.oftenFails(semconv.RPCServerCallDuration),
+		summary:     "Many gRPC calls fail.",
+		description: "The server failed {value} of its calls " + b.recently() + "." + threshold(unitRatio.exact(b.HTTPErrorRatio)),
+		action:      "Find the methods" + ifAllFail,
+	}}
+}
+
+func (b builtIn) resources() []rule {
+	used := query.Value(semconv.DBClientConnectionCount, query.OneOf(semconv.DBClientConnectionStateKey, "used"))
+	return []rule{{
+		name: "WeirDBPoolExhausted", severity: Warning, kind: kindPool, unit: unitRatio,
+		// A wait counts when it begins. If every caller is then stuck, a window as short as the alert's wait would lose it just too soon.
+		when: query.Ratio(used, query.Value(semconv.DBClientConnectionLimit).Over(0)).AtLeast(1).And(
+			query.Increase(semconv.DBClientConnectionWaits).Within(2 * min(b.DBPoolExhaustedFor, math.MaxInt64/2)).Over(0)),
+		wait: b.DBPoolExhaustedFor, least: b.DBPoolExhaustedFor,
+		summary:     "A connection pool is exhausted.",
+		description: "All connections of pool {name} have been in use for {lasted}, and callers have had to wait.",
+		action: "If the database is idle, the connections have leaked: look for Rows, a Tx or a Conn that is not closed. " +
+			"If it is busy, find the slow queries before you raise SetMaxOpenConns.",
+	}, {
+		name: "WeirCPUThrottled", severity: Warning, card: containerCard, unit: unitRatio,
+		when: query.Share(query.Increase(semconv.ProcessCgroupCPUThrottledPeriods), query.Increase(semconv.ProcessCgroupCPUPeriods)).
+			Over(b.CPUThrottledRatio),
+		wait: b.CPUThrottledFor, least: b.CPUThrottledFor,
+		summary:     "The container is held back by its CPU limit.",
+		description: "It is throttled in {value} of its periods, and has been in over " + unitRatio.exact(b.CPUThrottledRatio) + " for {lasted}.",
+		action:      "Raise the CPU limit or add instances. If GOMAXPROCS is set higher than the limit, unset it. If the load has not risen, take a CPU profile.",
+	}, {
+		name: "WeirMemoryNearLimit", severity: Warning, card: containerCard, unit: unitRatio,
+		when: query.Ratio(query.Value(semconv.ProcessCgroupMemoryWorkingSet), query.Value(semconv.ProcessCgroupMemoryLimit)).Over(b.MemoryRatio),
+		wait: b.MemoryFor, least: b.MemoryFor,
+		summary:     "The container is close to being killed for its memory.",
+		description: "Its working set is {value} of its limit, and has been over " + unitRatio.exact(b.MemoryRatio) + " for {lasted}.",
+		action:      "If it only ever rises, take a heap profile. Otherwise set GOMEMLIMIT to about 80% of the limit, or raise the limit.",
 	}, {
 		name: "WeirFileDescriptorsLow", severity: Warning, card: processCard, unit: unitRatio,
 		when: query.Ratio(query.Value(semconv.ProcessUnixFileDescriptorCount), query.Value(semconv.ProcessUnixFileDescriptorLimit)).
@@ -159,6 +199,11 @@ func (b builtIn) tieringAndStores() []rule {
 	}}
 }
 
+// signsOfLife show that a process reports. The first is on every provider of Weir's; the others find components on any other.
+var signsOfLife = []semconv.Metric{
+	semconv.WeirCallbackFailures, semconv.InflightReadAcquireCount, semconv.UploadRequests, semconv.TieringFailures, semconv.StatestoreUp,
+}
+
 func (b builtIn) delivery() []rule {
 	failures := query.Increase(semconv.WeirExportFailures)
 	return []rule{{
@@ -211,9 +256,7 @@ func (b builtIn) delivery() []rule {
 		action:      "Free or repair the disk under the spool's folder: the service's log has the cause. Do not restart while messages wait in memory.",
 	}, {
 		name: "WeirStoppedReporting", severity: Critical,
-		// The first is on every provider of Weir's; the others find components on any other.
-		when: query.Silent(b.SilentFor, b.ForgetAfter, semconv.WeirCallbackFailures, semconv.InflightReadAcquireCount,
-			semconv.UploadRequests, semconv.TieringFailures, semconv.StatestoreUp),
+		when:        query.Silent(b.SilentFor, b.ForgetAfter, signsOfLife...),
 		summary:     "A job has stopped reporting.",
 		description: `No instance of job "{{ $labels.job }}" has reported for ` + span(b.SilentFor) + ", so none of its other alerts can fire.",
 		action:      "Check that the service runs. If it is scraped, look at its up metric. If it pushes, look at the collector and the service's log.",

@@ -39,6 +39,14 @@ func (e *evaluator) componentCards(components []component, worst map[string]Seve
 
 // componentCharts lists the charts on the card of each kind of component.
 var componentCharts = map[kind][]chartSpec{
+	kindPool: {
+		plot("Connections", unitCount, gauge("used", semconv.DBClientConnectionCount, query.OneOf(semconv.DBClientConnectionStateKey, "used")),
+			gauge("idle", semconv.DBClientConnectionCount, query.OneOf(semconv.DBClientConnectionStateKey, "idle")),
+			gauge("limit", semconv.DBClientConnectionLimit).as(roleLimit)),
+		plot("Callers that had to wait", unitPerSecond, rate("waits", semconv.DBClientConnectionWaits).as(roleFailure)),
+		plot("Seconds waited", unitPerSecond, rate("waited", semconv.DBClientConnectionWaited)).noting("A wait adds its time only when it ends."),
+		plot("Connections closed", unitPerSecond, rate("closed", semconv.DBClientConnectionClosed)),
+	},
 	kindLimiter: {
 		plot("Bytes held", unitBytes, gauge("used", semconv.InflightReadUsage, part(semconv.InflightReadUsage, "used")),
 			gauge("limit", semconv.InflightReadLimit).as(roleLimit)),

@@ -14,6 +14,8 @@ import (
 
 const (
 	httpServerCard = "http_server"
+	grpcServerCard = "grpc_server"
+	containerCard  = "container"
 	processCard    = "process"
 	maxRoutes      = 5 // in each of a card's two tables
 )
@@ -48,11 +50,15 @@ var callCards = []cardSpec{
 		routesSpec{semconv.HTTPServerRequestDuration, []attribute.Key{semconv.HTTPRequestMethodKey, semconv.HTTPRouteKey}, " "}),
 	callCard("http_client", "HTTP client", "Requests",
 		routesSpec{semconv.HTTPClientRequestDuration, []attribute.Key{semconv.ServerAddressKey, "server.port"}, ":"}),
-	callCard("grpc_server", "gRPC server", "Calls", routesSpec{semconv.RPCServerCallDuration, []attribute.Key{semconv.RPCMethodKey}, ""}),
+	callCard(grpcServerCard, "gRPC server", "Calls", routesSpec{semconv.RPCServerCallDuration, []attribute.Key{semconv.RPCMethodKey}, ""}),
 	callCard("grpc_client", "gRPC client", "Calls", routesSpec{semconv.RPCClientCallDuration, []attribute.Key{semconv.RPCMethodKey}, ""}),
+	callCard("db_client", "Database", "Operations", routesSpec{dbOperationDuration, []attribute.Key{"db.operation.name", "db.collection.name"}, " "}),
 }
 
-// platformCards are those that every process has.
+// dbOperationDuration is recorded by libraries that wrap a driver, such as otelsql and otelpgx.
+var dbOperationDuration = semconv.Metric{Name: "db.client.operation.duration", Kind: semconv.KindHistogram, Unit: "s"}
+
+// platformCards show what the service runs on.
 var platformCards = []cardSpec{{id: "runtime", name: "Go runtime", charts: []chartSpec{
 	plot("Goroutines", unitCount, gauge("live", semconv.GoGoroutineCount)),
 	plot("Memory", unitBytes, gauge("used", semconv.GoMemoryUsed), gauge("heap goal", semconv.GoMemoryGCGoal),
@@ -63,12 +69,17 @@ var platformCards = []cardSpec{{id: "runtime", name: "Go runtime", charts: []cha
 	plot("Scheduler latency", unitSeconds, quantiles(semconv.GoScheduleDuration)...),
 }}, {id: processCard, name: "Process", charts: []chartSpec{
 	plot("CPU, in cores", unitNumber, rate("user", semconv.ProcessCPUTime, part(semconv.ProcessCPUTime, "user")),
-		rate("system", semconv.ProcessCPUTime, part(semconv.ProcessCPUTime, "system"))),
+		rate("system", semconv.ProcessCPUTime, part(semconv.ProcessCPUTime, "system")), gauge("limit", semconv.ProcessCgroupCPULimit).as(roleLimit)),
 	plot("Resident memory", unitBytes, gauge("resident", semconv.ProcessMemoryUsage)),
 	plot("File descriptors", unitCount, gauge("open", semconv.ProcessUnixFileDescriptorCount),
 		gauge("limit", semconv.ProcessUnixFileDescriptorLimit).as(roleLimit)),
 	plot("Threads", unitCount, gauge("live", semconv.ProcessThreadCount)),
 	plot("Uptime", unitSeconds, gauge("up", semconv.ProcessUptime)),
+}}, {id: containerCard, name: "Container", charts: []chartSpec{
+	plot("Memory", unitBytes, gauge("working set", semconv.ProcessCgroupMemoryWorkingSet), gauge("limit", semconv.ProcessCgroupMemoryLimit).as(roleLimit)),
+	plot("Throttled periods", unitRatio, lineOf("throttled",
+		query.Share(query.Rate(semconv.ProcessCgroupCPUThrottledPeriods), query.Rate(semconv.ProcessCgroupCPUPeriods))).as(roleFailure)),
+	plot("CPU withheld, in cores", unitNumber, rate("withheld", semconv.ProcessCgroupCPUThrottledTime).as(roleFailure)),
 }}}
 
 type boundCard struct {

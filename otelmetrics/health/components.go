@@ -17,7 +17,8 @@ type kind int
 
 // A kindMetric is a metric that may be over its series limit.
 const (
-	kindLimiter kind = iota + 1
+	kindPool kind = iota + 1
+	kindLimiter
 	kindUploader
 	kindTiering
 	kindStateStore
@@ -28,17 +29,18 @@ const (
 )
 
 var kinds = [...]struct {
-	word, prefix string
-	nameKeys     []attribute.Key
+	word, title, prefix string
+	nameKeys            []attribute.Key
 }{
-	kindLimiter:    {"limiter", "inflight.read.", []attribute.Key{semconv.LimiterNameKey}},
-	kindUploader:   {"uploader", "upload.", []attribute.Key{semconv.UploaderNameKey}},
-	kindTiering:    {"tiering", "tiering.", []attribute.Key{semconv.TieringNameKey}},
-	kindStateStore: {"statestore", "statestore.", []attribute.Key{semconv.StatestoreNameKey}},
-	kindQueue:      {"queue", "weir.queue.", []attribute.Key{semconv.WeirQueueTopicKey}},
-	kindProcessor:  {"processor", "weir.processor.", []attribute.Key{semconv.WeirQueueTopicKey, semconv.WeirProcessorWriterKey}},
-	kindExporter:   {"exporter", "weir.export.", []attribute.Key{semconv.WeirExporterNameKey}},
-	kindMetric:     {"metric", "weir.series.", []attribute.Key{semconv.WeirMetricNameKey}},
+	kindPool:       {"db_pool", "Connection pools", "db.client.connection.", []attribute.Key{semconv.DBClientConnectionPoolNameKey}},
+	kindLimiter:    {"limiter", "Limiters", "inflight.read.", []attribute.Key{semconv.LimiterNameKey}},
+	kindUploader:   {"uploader", "Uploaders", "upload.", []attribute.Key{semconv.UploaderNameKey}},
+	kindTiering:    {"tiering", "Lake tiering", "tiering.", []attribute.Key{semconv.TieringNameKey}},
+	kindStateStore: {"statestore", "State stores", "statestore.", []attribute.Key{semconv.StatestoreNameKey}},
+	kindQueue:      {"queue", "Queues", "weir.queue.", []attribute.Key{semconv.WeirQueueTopicKey}},
+	kindProcessor:  {"processor", "Processors", "weir.processor.", []attribute.Key{semconv.WeirQueueTopicKey, semconv.WeirProcessorWriterKey}},
+	kindExporter:   {"exporter", "Exporters", "weir.export.", []attribute.Key{semconv.WeirExporterNameKey}},
+	kindMetric:     {"metric", "", "weir.series.", []attribute.Key{semconv.WeirMetricNameKey}},
 }
 
 func (k kind) String() string { return kinds[k].word }
@@ -111,7 +113,7 @@ type censusMetric struct {
 func newCensus(b *query.Binder) *census {
 	c := &census{}
 	for _, m := range semconv.All() {
-		for k := kindLimiter; k < kindMetric; k++ {
+		for k := kindPool; k < kindMetric; k++ {
 			if !strings.HasPrefix(m.Name, kinds[k].prefix) || strings.HasPrefix(m.Name, tablePrefix) {
 				continue
 			}

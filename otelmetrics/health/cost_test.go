@@ -36,7 +36,7 @@ func BenchmarkObjectives(b *testing.B) {
 	}
 	run := func(b *testing.B, opt Option) {
 		before := heap()
-		c, err := newConfig("New", []Option{opt})
+		c, err := newConfig([]Option{opt})
 		if err != nil {
 			b.Fatal(err)
 		}

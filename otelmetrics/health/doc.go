@@ -13,11 +13,11 @@
 // still works when the backend is what is down.
 //
 // [Rules] writes the same alerts for Prometheus, as the command "weir rules"
-// does. Both take an [Objective], such as that 99.9% of requests succeed, a
-// [Rule] on any metric, and [Thresholds].
+// does, and [Dashboard] the same charts for Grafana. All three take an [Objective],
+// such as that 99.9% of requests succeed, a [Rule] on any metric, and [Thresholds].
 //
 // Components are found by the names in package semconv, so code that reports
 // through a subsystem's NewMetrics gets the same alerts.
 package health
 
-//go:generate go run ./internal/cmd/alertrules ../../examples/deploy/alerts.yaml
+//go:generate go run ./internal/cmd/deploy ../../examples/deploy

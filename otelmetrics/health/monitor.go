@@ -7,6 +7,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -29,6 +30,8 @@ type Monitor struct {
 	source    Source
 	evaluator *evaluator
 	status    atomic.Pointer[status]
+	// These write their file when it is first asked for.
+	rules, dashboard func() ([]byte, error)
 
 	collecting chan collection // of a Collect that has not returned in time
 	changes    chan []shownAlert
@@ -47,12 +50,13 @@ func New(src Source, opts ...Option) (*Monitor, error) {
 	if v := reflect.ValueOf(src); src == nil || v.Kind() == reflect.Pointer && v.IsNil() {
 		return nil, errors.New("health: the source is nil")
 	}
-	c, err := newConfig("New", opts)
+	c, err := newConfig(opts)
 	if err != nil {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	m := &Monitor{source: src, evaluator: newEvaluator(c), changes: make(chan []shownAlert, 1), stop: stop, stopped: make(chan struct{})}
+	m.rules, m.dashboard = sync.OnceValues(c.ruleFile), sync.OnceValues(c.dashboard)
 	m.status.Store(m.evaluator.empty())
 	m.evaluate(ctx)
 	if c.onChange != nil {

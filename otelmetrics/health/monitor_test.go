@@ -36,7 +36,6 @@ func TestNewNamesTheBadSetting(t *testing.T) {
 		"UploadFailureRatio is 5":          health.WithThresholds(health.Thresholds{UploadFailureRatio: 5}),
 		"TieringStaleness is NaN":          health.WithThresholds(health.Thresholds{TieringStaleness: math.NaN()}),
 		"WithRunbookURL":                   health.WithRunbookURL("javascript:alert(1)"),
-		"WithSelector is for Rules":        health.WithSelector(`job="a"`),
 	} {
 		if _, err := health.New(p, nil, opt); err == nil || !strings.HasPrefix(err.Error(), "health: ") || !strings.Contains(err.Error(), want) {
 			t.Errorf("%v, want %q", err, want)

@@ -45,7 +45,7 @@ func WithObjectives(objectives ...Objective) Option {
 	for i := range objectives {
 		objectives[i].Labels = maps.Clone(objectives[i].Labels)
 	}
-	return option{"WithObjectives", "", func(c *config) error {
+	return option{"WithObjectives", func(c *config) error {
 		if n := len(c.objectives) + len(objectives); n > maxOwn {
 			return fmt.Errorf("there are %d objectives, and at most %d are allowed", n, maxOwn)
 		}

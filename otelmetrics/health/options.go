@@ -32,32 +32,29 @@ type config struct {
 	resource *resourceMetadata
 }
 
-// Option configures [New] or [Rules]. Each refuses an option that is only for the other.
+// Option configures [New], [Rules] and [Dashboard]. Give all three the same ones: each uses those that concern it.
 type Option interface {
-	apply(c *config, caller string) error
+	apply(*config) error
 }
 
 type option struct {
-	name, onlyFor string
-	change        func(*config) error
+	name   string
+	change func(*config) error
 }
 
-func (o option) apply(c *config, caller string) error {
-	if o.onlyFor != "" && o.onlyFor != caller {
-		return fmt.Errorf("%s is for %s, not %s", o.name, o.onlyFor, caller)
-	}
+func (o option) apply(c *config) error {
 	if err := o.change(c); err != nil {
 		return fmt.Errorf("%s: %w", o.name, err)
 	}
 	return nil
 }
 
-func newConfig(caller string, opts []Option) (*config, error) {
+func newConfig(opts []Option) (*config, error) {
 	c := &config{thresholds: DefaultThresholds(), runbookURL: defaultRunbookURL, interval: 15 * time.Second, without: map[string]bool{}}
 	var errs []error
 	for _, opt := range opts {
 		if opt != nil {
-			errs = append(errs, opt.apply(c, caller))
+			errs = append(errs, opt.apply(c))
 		}
 	}
 	if err := errors.Join(errs...); err != nil {
@@ -68,7 +65,7 @@ func newConfig(caller string, opts []Option) (*config, error) {
 
 // WithThresholds sets the thresholds. Fields left zero have their defaults.
 func WithThresholds(t Thresholds) Option {
-	return option{"WithThresholds", "", func(c *config) error {
+	return option{"WithThresholds", func(c *config) error {
 		c.thresholds = t.withDefaults()
 		return c.thresholds.validate()
 	}}
@@ -78,7 +75,7 @@ func WithThresholds(t Thresholds) Option {
 // lower case as the fragment. The default is docs/alerts.md in Weir's repository,
 // to which the alerts of [WithRules] and [WithObjectives] do not link.
 func WithRunbookURL(page string) Option {
-	return option{"WithRunbookURL", "", func(c *config) error {
+	return option{"WithRunbookURL", func(c *config) error {
 		u, err := url.Parse(page)
 		// Prometheus would read braces as a template.
 		if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || strings.ContainsAny(page, "#{}") {
@@ -92,7 +89,7 @@ func WithRunbookURL(page string) Option {
 // WithInterval sets the time between a monitor's evaluations, at least a
 // millisecond. The default is 15 s.
 func WithInterval(d time.Duration) Option {
-	return option{"WithInterval", "New", func(c *config) error {
+	return option{"WithInterval", func(c *config) error {
 		if c.interval = d; d < time.Millisecond {
 			return fmt.Errorf("the interval is %v, and must be at least 1ms", d)
 		}
@@ -105,27 +102,27 @@ func WithInterval(d time.Duration) Option {
 // may be slow and may call the monitor. Of the changes made while f runs, it
 // then gets the latest. By default, and with nil, nothing is called.
 func WithOnChange(f func(firing []Alert)) Option {
-	return option{"WithOnChange", "New", func(c *config) error {
+	return option{"WithOnChange", func(c *config) error {
 		c.onChange = f
 		return nil
 	}}
 }
 
-// WithSelector limits [Rules] to the series that meet PromQL label matchers, such
-// as `job="shop", env=~"prod|stage"`. By default they look at all series.
+// WithSelector limits [Rules] and [Dashboard] to the series that meet PromQL label matchers,
+// such as `job="shop", env=~"prod|stage"`. By default they look at all series.
 func WithSelector(matchers string) Option {
-	return option{"WithSelector", "Rules", func(c *config) (err error) {
+	return option{"WithSelector", func(c *config) (err error) {
 		c.selector, err = query.ParseSelector(matchers)
 		return err
 	}}
 }
 
-// WithPrometheusNames has [Rules] use the names that a scrape has under
+// WithPrometheusNames has [Rules] and [Dashboard] use the names that a scrape has under
 // otelmetrics.WithPrometheusNamespace and otelmetrics.WithPrometheusTranslation.
 // Either may be empty, for the default. A push gets no namespace, and is
 // translated as Prometheus's own otlp.translation_strategy says.
 func WithPrometheusNames(namespace string, t otlptranslator.TranslationStrategyOption) Option {
-	return option{"WithPrometheusNames", "Rules", func(c *config) (err error) {
+	return option{"WithPrometheusNames", func(c *config) (err error) {
 		c.names, err = query.NewNames(namespace, t)
 		return err
 	}}
@@ -136,7 +133,7 @@ func WithPrometheusNames(namespace string, t otlptranslator.TranslationStrategyO
 // resource's ruleSelector asks for. The default is a plain rule file.
 func WithPrometheusRule(name, namespace string, labels map[string]string) Option {
 	resource := &resourceMetadata{Name: name, Namespace: namespace, Labels: maps.Clone(labels)}
-	return option{"WithPrometheusRule", "Rules", func(c *config) error {
+	return option{"WithPrometheusRule", func(c *config) error {
 		c.resource = resource
 		return resource.validate()
 	}}

@@ -42,7 +42,7 @@ func WithRules(rules ...Rule) Option {
 	for i := range rules {
 		rules[i].Labels = maps.Clone(rules[i].Labels)
 	}
-	return option{"WithRules", "", func(c *config) error {
+	return option{"WithRules", func(c *config) error {
 		if n := len(c.rules) + len(rules); n > maxOwn {
 			return fmt.Errorf("there are %d rules, and at most %d are allowed", n, maxOwn)
 		}
@@ -121,7 +121,7 @@ func (r Rule) defined() rule {
 // where an objective takes its place. With no name it leaves out all of them.
 func WithoutAlerts(names ...string) Option {
 	names = slices.Clone(names)
-	return option{"WithoutAlerts", "", func(c *config) error {
+	return option{"WithoutAlerts", func(c *config) error {
 		all := builtInNames()
 		for _, name := range names {
 			if !slices.Contains(all, name) {
@@ -158,11 +158,11 @@ type ownChart struct {
 	query query.Query
 }
 
-// WithChart adds a chart of the query to the status page, with a line for each of
-// its five highest results. The query of a [Rule] is charted without it. It may be
+// WithChart adds a chart of the query to the dashboard and the status page, which has a line
+// for each of its five highest results. The query of a [Rule] is charted without it. It may be
 // given up to 500 times.
 func WithChart(title string, q Query) Option {
-	return option{"WithChart", "New", func(c *config) error {
+	return option{"WithChart", func(c *config) error {
 		switch {
 		case strings.TrimSpace(title) == "":
 			return errors.New("the title is empty")

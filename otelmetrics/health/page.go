@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weir/weir/internal/report"
+	"github.com/weir/weir/otelmetrics/internal/clients"
 	"github.com/weir/weir/otelmetrics/internal/integration"
 )
 
@@ -66,6 +66,8 @@ var (
 	patchJS string
 	//go:embed page/chart.js
 	chartJS string
+	//go:embed page/objective.js
+	objectiveJS string
 	//go:embed page/page.js
 	pageJS string
 )
@@ -75,7 +77,7 @@ type page struct{ before, after, policy string }
 
 var assembledPage = sync.OnceValue(func() page {
 	// A browser hashes the text with its line ends as \n, whatever a checkout made of them.
-	css, js := strings.ReplaceAll(pageCSS, "\r\n", "\n"), strings.ReplaceAll(formatJS+patchJS+chartJS+pageJS, "\r\n", "\n")
+	css, js := strings.ReplaceAll(pageCSS, "\r\n", "\n"), strings.ReplaceAll(formatJS+patchJS+chartJS+objectiveJS+pageJS, "\r\n", "\n")
 	hash := func(text string) string {
 		sum := sha256.Sum256([]byte(text))
 		return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
@@ -87,46 +89,60 @@ var assembledPage = sync.OnceValue(func() page {
 
 // Handler serves the status page, under whatever path it is mounted. It serves the
 // same as JSON for ?format=json, a path that ends in .json, or an Accept header
-// that asks for application/json and not for HTML. A request never causes a
-// collection. There is no authentication: mount it where you would mount /metrics.
-func (m *Monitor) Handler() http.Handler { return http.HandlerFunc(m.serve) }
+// that asks for application/json and not for HTML. ?format=rules and ?format=dashboard
+// serve what [Rules] and [Dashboard] give for the monitor's options.
+//
+// A request never causes a collection. As for a scrape, 64 are served at a time, and each
+// client has 30 s to read. There is no authentication: mount it where you would mount /metrics.
+func (m *Monitor) Handler() http.Handler {
+	limited := clients.Limit(http.HandlerFunc(m.serve))
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		integration.SkipRequest(r.Context())
+		limited.ServeHTTP(w, r)
+	})
+}
+
+func formatOf(r *http.Request) string {
+	if format := r.URL.Query().Get("format"); format != "" {
+		return format
+	}
+	if accept := r.Header.Get("Accept"); strings.HasSuffix(r.URL.Path, ".json") || strings.Contains(accept, "application/json") && !strings.Contains(accept, "text/html") {
+		return "json"
+	}
+	return "html"
+}
 
 func (m *Monitor) serve(w http.ResponseWriter, r *http.Request) {
-	integration.SkipRequest(r.Context())
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
 		w.Header().Set("Allow", "GET, HEAD")
 		http.Error(w, "the status page takes GET and HEAD", http.StatusMethodNotAllowed)
 		return
 	}
-	format, accept := r.URL.Query().Get("format"), r.Header.Get("Accept")
-	switch format {
-	case "json", "html":
-	case "":
-		if strings.HasSuffix(r.URL.Path, ".json") || strings.Contains(accept, "application/json") && !strings.Contains(accept, "text/html") {
-			format = "json"
-		}
+	var around page
+	// Marshal escapes <, > and &, so the JSON cannot end the element that the page puts it in.
+	write, contentType := m.status.Load().encoded, "application/json"
+	switch formatOf(r) {
+	case "json":
+	case "html":
+		around, contentType = assembledPage(), "text/html; charset=utf-8"
+		w.Header().Set("Content-Security-Policy", around.policy)
+	case "rules":
+		write, contentType = m.rules, "text/plain; charset=utf-8" // a browser would download YAML
+	case "dashboard":
+		write = m.dashboard
 	default:
-		http.Error(w, "format is html or json", http.StatusBadRequest)
+		http.Error(w, "format is html, json, rules or dashboard", http.StatusBadRequest)
 		return
 	}
-	// Marshal escapes <, > and &, so the JSON cannot end the element that it is put in.
-	body, err := m.status.Load().encoded()
+	body, err := write()
 	if err != nil {
-		report.Handle(fmt.Errorf("health: encoding the status: %w", err))
-		http.Error(w, "the status could not be encoded", http.StatusInternalServerError)
+		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
 	}
+	w.Header().Set("Content-Type", contentType)
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Add("Vary", "Accept")
-	var around page
-	if format == "json" {
-		w.Header().Set("Content-Type", "application/json")
-	} else {
-		around = assembledPage()
-		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		w.Header().Set("Content-Security-Policy", around.policy)
-	}
 	if r.Method == http.MethodGet {
 		_, _ = fmt.Fprintf(w, "%s%s%s", around.before, body, around.after) // it fails if the client has gone
 	}

@@ -1,10 +1,13 @@
 package health_test
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -22,6 +25,7 @@ func TestTheHandlerServesThePageOrJSONUnderAnyPath(t *testing.T) {
 		{"/status?format=json", "text/html", "application/json"},
 		{"/status.json", "", "application/json"},
 		{"/status", "application/json", "application/json"},
+		{"/status?format=dashboard", "text/html", "application/json"},
 		{"/status?format=xml", "", "text/plain"},
 	} {
 		if got := get(m, c.target, "Accept", c.accept).Header().Get("Content-Type"); !strings.HasPrefix(got, c.want) {
@@ -33,6 +37,56 @@ func TestTheHandlerServesThePageOrJSONUnderAnyPath(t *testing.T) {
 	if response.Code != http.StatusMethodNotAllowed {
 		t.Errorf("POST gave %d", response.Code)
 	}
+}
+
+func TestTheHandlerServesTheRulesAndTheDashboardOfItsOptions(t *testing.T) {
+	opts := []health.Option{
+		health.WithInterval(time.Minute), health.WithSelector(`env="prod"`), health.WithPrometheusNames("shop", ""),
+		health.WithObjectives(health.Objective{Name: "Up", Target: 0.99, Bad: health.Failures(semconv.HTTPServerRequestDuration)}),
+		health.WithChart("Requests", health.Rate(semconv.HTTPServerRequestDuration)),
+	}
+	m := watch(t, metrictest.New(t), opts...)
+	for format, want := range map[string][]byte{"rules": must(health.Rules(opts...)), "dashboard": must(health.Dashboard(opts...))} {
+		got := get(m, "/?format="+format).Body.String()
+		if assertContains(t, got, "shop_http_server_request", "prod", "weir:objective_bad"); got != string(want) {
+			t.Errorf("?format=%s differs from the function's result", format)
+		}
+	}
+}
+
+// stalledClient takes no byte of its answer until the write deadline.
+type stalledClient struct {
+	httptest.ResponseRecorder
+	deadline time.Time
+}
+
+func (c *stalledClient) SetWriteDeadline(deadline time.Time) error {
+	c.deadline = deadline
+	return nil
+}
+
+func (c *stalledClient) Write([]byte) (int, error) {
+	if c.deadline.IsZero() {
+		select {}
+	}
+	time.Sleep(time.Until(c.deadline))
+	return 0, os.ErrDeadlineExceeded
+}
+
+func TestClientsThatStopReadingAreLetGo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		handler, start := watch(t, metrictest.New(t)).Handler(), time.Now()
+		served := context.WithValue(t.Context(), http.ServerContextKey, &http.Server{ReadHeaderTimeout: time.Second})
+		var clients sync.WaitGroup
+		for range 50 {
+			clients.Go(func() {
+				handler.ServeHTTP(&stalledClient{}, httptest.NewRequestWithContext(served, http.MethodGet, "/", nil))
+			})
+		}
+		if clients.Wait(); time.Since(start) != 30*time.Second {
+			t.Errorf("they were let go after %v", time.Since(start))
+		}
+	})
 }
 
 func TestANameIsNeverMarkup(t *testing.T) {

@@ -54,10 +54,14 @@ type resourceMetadata struct {
 // rule file in YAML. They work on scraped and on pushed series, and on classic and native
 // histograms. Each objective also has two recording rules, which its alerts add up.
 func Rules(opts ...Option) ([]byte, error) {
-	c, err := newConfig("Rules", opts)
+	c, err := newConfig(opts)
 	if err != nil {
 		return nil, err
 	}
+	return c.ruleFile()
+}
+
+func (c *config) ruleFile() (_ []byte, err error) {
 	if t := c.thresholds; t.ForgetAfter <= t.SilentFor {
 		return nil, fmt.Errorf("health: WithThresholds: ForgetAfter is %v, and must be longer than SilentFor, %v", t.ForgetAfter, t.SilentFor)
 	}

@@ -94,16 +94,14 @@ func TestWithoutAlertsLeavesOutWeirsOwn(t *testing.T) {
 
 func TestRulesNamesTheBadSetting(t *testing.T) {
 	for want, opt := range map[string]health.Option{
-		`"WeirLeak" is none of`:   health.WithoutAlerts("WeirLeak"),
-		"WithInterval is for New": health.WithInterval(time.Second),
-		"WithSelector":            health.WithSelector(`job="a"} or vector(1)`),
-		`name "Weir"`:             health.WithPrometheusRule("Weir", "", nil),
-		`namespace "a.b"`:         health.WithPrometheusRule("weir", "a.b", nil),
-		`label value "a b"`:       health.WithPrometheusRule("weir", "", map[string]string{"team": "a b"}),
-		`translation "utf8"`:      health.WithPrometheusNames("", "utf8"),
-		`namespace "..."`:         health.WithPrometheusNames("...", ""),
-		"WithChart is for New":    health.WithChart("Orders", health.Query{}),
-		"ForgetAfter is 1h0m0s":   health.WithThresholds(health.Thresholds{SilentFor: 2 * time.Hour}),
+		`"WeirLeak" is none of`: health.WithoutAlerts("WeirLeak"),
+		"WithSelector":          health.WithSelector(`job="a"} or vector(1)`),
+		`name "Weir"`:           health.WithPrometheusRule("Weir", "", nil),
+		`namespace "a.b"`:       health.WithPrometheusRule("weir", "a.b", nil),
+		`label value "a b"`:     health.WithPrometheusRule("weir", "", map[string]string{"team": "a b"}),
+		`translation "utf8"`:    health.WithPrometheusNames("", "utf8"),
+		`namespace "..."`:       health.WithPrometheusNames("...", ""),
+		"ForgetAfter is 1h0m0s": health.WithThresholds(health.Thresholds{SilentFor: 2 * time.Hour}),
 	} {
 		if _, err := health.Rules(opt); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%v, want %q", err, want)

@@ -1,6 +1,7 @@
 package health_test
 
 import (
+	"database/sql"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -11,6 +12,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+
 	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/limiter"
 	"github.com/weir/weir/otelmetrics"
@@ -18,6 +22,7 @@ import (
 	"github.com/weir/weir/otelmetrics/httpmetrics"
 	"github.com/weir/weir/otelmetrics/instrument"
 	"github.com/weir/weir/otelmetrics/metrictest"
+	"github.com/weir/weir/otelmetrics/sqlmetrics"
 	"github.com/weir/weir/semconv"
 )
 
@@ -60,12 +65,37 @@ func TestTheRuntimeAndTheProcessHaveCardsAndDoNotEndNoData(t *testing.T) {
 	defer p.Shutdown(t.Context()) //nolint:errcheck // nothing is pushed
 	m := watch(t, p)
 	s := statusOf(t, m)
-	if s.State != "no_data" || !slices.Equal(s.kinds(), []string{"runtime", "process"}) || s.latest(0)["Goroutines/live"] < 1 {
+	if s.State != "no_data" || !slices.Equal(s.kinds()[:2], []string{"runtime", "process"}) || s.latest(0)["Goroutines/live"] < 1 {
 		t.Fatalf("the state is %s, and the cards are %v", s.State, s.kinds())
 	}
 	if a := m.Advice(); len(a) != 1 || strings.Contains(a[0].Action, "provider") || !strings.Contains(a[0].Action, "httpmetrics") {
 		t.Errorf("a service that is wired rightly is told %+v", a)
 	}
+}
+
+func TestAPoolTheDatabaseAndTheContainerHaveCards(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := metrictest.New(t)
+		for name, stats := range map[string]sql.DBStats{"main": {MaxOpenConnections: 4, InUse: 3, Idle: 1}, "reports": {InUse: 7}} {
+			defer must(sqlmetrics.Watch(name, func() sql.DBStats { return stats }, sqlmetrics.WithMeterProvider(p))).Close()
+		}
+		scope := newScope(t, p)
+		scope.Gauge(semconv.ProcessCgroupMemoryWorkingSet).Set(300)
+		scope.Gauge(semconv.ProcessCgroupMemoryLimit).Set(1000)
+		m := watch(t, p)
+		must(p.Meter("otelsql").Float64Histogram("db.client.operation.duration", metric.WithUnit("s"))).
+			Record(t.Context(), 0.2, metric.WithAttributes(attribute.String("db.operation.name", "SELECT"), semconv.ErrorTypeKey.String("42P01")))
+		pass(interval)
+		s := statusOf(t, m)
+		if want := []string{"db_client", "db_pool", "db_pool", "container"}; !slices.Equal(s.kinds(), want) {
+			t.Fatalf("the cards are %v, want %v", s.kinds(), want)
+		}
+		got := fmt.Sprintln(s.Components[0].Failing, s.Components[1].Name, s.latest(1)["Connections/used"], s.latest(1)["Connections/limit"],
+			s.Components[2].Name, s.latest(2)["Connections/used"], s.latest(3))
+		if want := "[{SELECT 1 1}] main 3 4 reports 7 map[Memory/limit:1000 Memory/working set:300]\n"; got != want {
+			t.Errorf("they show %swant %s", got, want)
+		}
+	})
 }
 
 func TestTheSeriesPanelListsTheLargestMetricsAfterThoseOverTheirLimit(t *testing.T) {

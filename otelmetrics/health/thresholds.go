@@ -60,11 +60,21 @@ type Thresholds struct {
 	// AdviceMinBatches is how many batches in Window are enough to judge by. The default is 10.
 	AdviceMinBatches float64
 
-	// HTTPErrorRatio is the share of an HTTP server's requests that may fail, once
+	// HTTPErrorRatio is the share of an HTTP or gRPC server's requests that may fail, once
 	// there are HTTPMinRequests in Window. The defaults are 0.05 and 20.
 	HTTPErrorRatio, HTTPMinRequests float64
 	// FileDescriptorRatio is the share of the limit on file descriptors that may be in use. The default is 0.9.
 	FileDescriptorRatio float64
+	// DBPoolExhaustedFor is how long all connections of a pool may be in use while callers wait. The default is 5 min.
+	DBPoolExhaustedFor time.Duration
+	// CPUThrottledRatio is the share of a cgroup's periods that may be throttled for
+	// CPUThrottledFor. The defaults are 0.25 and 15 min.
+	CPUThrottledRatio float64
+	CPUThrottledFor   time.Duration
+	// MemoryRatio is the share of a cgroup's memory limit that its working set may
+	// pass for MemoryFor. The defaults are 0.9 and 5 min.
+	MemoryRatio float64
+	MemoryFor   time.Duration
 }
 
 type field[T time.Duration | float64] struct {
@@ -88,6 +98,9 @@ func (t *Thresholds) durations() []field[time.Duration] {
 		{"ForgetAfter", &t.ForgetAfter, time.Hour},
 		{"StaleAfter", &t.StaleAfter, 2 * time.Minute},
 		{"AdviceLatency", &t.AdviceLatency, 10 * time.Second},
+		{"DBPoolExhaustedFor", &t.DBPoolExhaustedFor, 5 * time.Minute},
+		{"CPUThrottledFor", &t.CPUThrottledFor, 15 * time.Minute},
+		{"MemoryFor", &t.MemoryFor, 5 * time.Minute},
 	}
 }
 
@@ -98,6 +111,8 @@ func (t *Thresholds) ratios() []field[float64] {
 		{"ExportFailureRatio", &t.ExportFailureRatio, 0.5},
 		{"HTTPErrorRatio", &t.HTTPErrorRatio, 0.05},
 		{"FileDescriptorRatio", &t.FileDescriptorRatio, 0.9},
+		{"CPUThrottledRatio", &t.CPUThrottledRatio, 0.25},
+		{"MemoryRatio", &t.MemoryRatio, 0.9},
 	}
 }
 

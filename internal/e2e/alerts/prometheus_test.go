@@ -48,7 +48,13 @@ func breakEverything(t *testing.T, p metric.MeterProvider) {
 	set(semconv.ProcessUnixFileDescriptorLimit, 100)
 	scope(semconv.ProcessUnixFileDescriptorCount).UpDownCounter(semconv.ProcessUnixFileDescriptorCount).Add(95)
 	requests := scope(semconv.HTTPServerRequestDuration).HistogramVec(semconv.HTTPServerRequestDuration).With("GET", "/", "500", "500", "http", "", "")
+	calls := scope(semconv.RPCServerCallDuration).HistogramVec(semconv.RPCServerCallDuration).With("grpc", "shop.Orders/Get", "INTERNAL", "INTERNAL")
+	set(semconv.ProcessCgroupMemoryLimit, 100)
+	set(semconv.ProcessCgroupMemoryWorkingSet, 95)
+	scope(semconv.DBClientConnectionLimit).UpDownCounterVec(semconv.DBClientConnectionLimit).With("main").Add(4)
+	scope(semconv.DBClientConnectionCount).UpDownCounterVec(semconv.DBClientConnectionCount).With("main", "used").Add(4)
 	rising := []*instrument.Counter{
+		counter(semconv.DBClientConnectionWaits, "main"), counter(semconv.ProcessCgroupCPUPeriods), counter(semconv.ProcessCgroupCPUThrottledPeriods),
 		counter(semconv.UploadRequests), counter(semconv.UploadFailures, "timeout"), counter(semconv.TieringFailures, "reported"),
 		counter(semconv.WeirExportRequests), counter(semconv.WeirExportFailures, "timeout"), counter(semconv.WeirSeriesOverflows, "orders"),
 		counter(semconv.WeirProcessorDeadLetters, "rejected"), counter(semconv.WeirQueueDropped), counter(semconv.UploadRejections, "full"),
@@ -63,6 +69,8 @@ func breakEverything(t *testing.T, p metric.MeterProvider) {
 			duration.Record(45)
 			requests.Record(0.1)
 			requests.Record(0.2)
+			calls.Record(0.1)
+			calls.Record(0.2)
 			for _, c := range rising {
 				c.Add(1)
 			}

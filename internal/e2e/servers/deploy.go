@@ -38,3 +38,13 @@ func StartDeploy(t testing.TB, targets ...string) (*Prometheus, *Collector) {
 	collector.WaitReady()
 	return prometheus, collector
 }
+
+// ReplaceRules restarts a Prometheus of [StartDeploy] with these rules in place of alerts.yaml.
+func (p *Prometheus) ReplaceRules(rules []byte) {
+	p.t.Helper()
+	if err := os.WriteFile(filepath.Join(filepath.Dir(p.configFile), "alerts.yaml"), rules, 0o600); err != nil {
+		p.t.Fatal(err)
+	}
+	p.Restart()
+	p.WaitReady()
+}

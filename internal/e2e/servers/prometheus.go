@@ -17,7 +17,8 @@ import (
 type Prometheus struct {
 	*Process
 	// URL is http://host:port.
-	URL string
+	URL        string
+	configFile string
 }
 
 var featureFlag = regexp.MustCompile(`--enable-feature=\S+`)
@@ -32,7 +33,7 @@ func StartPrometheus(t testing.TB, configFile string, flags ...string) *Promethe
 	}
 	flags = append(featureFlag.FindAllString(string(config), -1), flags...)
 	addr := FreeAddr(t)
-	p := &Prometheus{URL: "http://" + addr, Process: Start(t, Find(t, "prometheus"), nil, append([]string{
+	p := &Prometheus{URL: "http://" + addr, configFile: configFile, Process: Start(t, Find(t, "prometheus"), nil, append([]string{
 		"--config.file=" + configFile, "--storage.tsdb.path=" + t.TempDir(), "--web.listen-address=" + addr,
 		"--web.enable-otlp-receiver", "--web.enable-admin-api", "--scrape.discovery-reload-interval=100ms",
 	}, flags...)...)}

@@ -43,11 +43,15 @@ func TestThePageIsReadableInLightAndDarkAndOnAPhone(t *testing.T) {
 	b.waitText("[id^=card-tiering] tbody tr", "clicks")
 	b.waitText("[id^=card-limiter]", "Releases can outnumber acquires")
 	b.waitText("[id$=StockLow]", "no data")
-	want := "HTTP server,Uploader events,Tiering lake,Rule RouteSlow,Rule StockLow,Limiter segment-reads,State store offsets,Queue metrics,Processor metrics/otlp"
+	for _, figure := range []string{"Good, for /checkout", "target 99.9%", "Budget left\n9", "spent in", "Time seen\n15 min\nof 30 d", "Worst of 3 results"} {
+		b.waitText("[id$=Availability]", figure)
+	}
+	b.waitText("[id$=Latency]", "Good\n100%\ntarget 99.999%\nBudget left\n100%")
+	want := "Objective Availability,HTTP server,Uploader events,Tiering lake,Objective Latency,Rule RouteSlow,Rule StockLow,Limiter segment-reads,State store offsets,Queue metrics,Processor metrics/otlp"
 	if got := evaluate[string](b, `[...document.querySelectorAll(".card h3")].map(e => e.innerText).join()`); got != want {
 		t.Errorf("the cards are %s, want %s", got, want)
 	}
-	if !evaluate[bool](b, `[...document.querySelectorAll(".card:not([id$=StockLow])")].every(card =>
+	if !evaluate[bool](b, `[...document.querySelectorAll(".card:not([id$=StockLow], [id$=Latency])")].every(card =>
 		[...card.querySelectorAll("path")].some(line => line.getBBox().width > 900 && line.getBBox().height > 0))`) {
 		t.Error("a card has no line across its chart")
 	}

@@ -47,7 +47,9 @@ func afterAQuarterOfAnHour(t *testing.T) http.Handler {
 		load.serve()
 		slow := health.Quantile(0.99, semconv.HTTPServerRequestDuration).By(semconv.HTTPRouteKey).Over(1)
 		typo := health.Value(semconv.Metric{Name: "shop.stok"}).Under(1)
-		monitor := must(health.New(p, health.WithInterval(10*time.Second),
+		monitor := must(health.New(p, health.WithInterval(10*time.Second), health.WithObjectives(
+			health.Objective{Name: "Availability", Target: 0.999, Bad: health.Failures(semconv.HTTPServerRequestDuration).By(semconv.HTTPRouteKey)},
+			health.Objective{Name: "Latency", Target: 0.99999, Bad: health.Above(1, semconv.HTTPServerRequestDuration)}),
 			health.WithRules(health.Rule{Name: "RouteSlow", When: slow}, health.Rule{Name: "StockLow", When: typo})))
 		defer monitor.Close()
 		time.Sleep(15*time.Minute + time.Second)

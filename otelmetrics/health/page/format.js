@@ -1,5 +1,5 @@
 "use strict";
-// The page's scripts are joined in this order: format.js, patch.js, chart.js, page.js.
+// The page's scripts are joined in this order: format.js, patch.js, chart.js, objective.js, page.js.
 // This one writes numbers and times.
 
 const digits = v => String(Math.abs(v) >= 100 ? Math.round(v) : Number(v.toPrecision(Math.abs(v) < 1 ? 2 : 3)));
@@ -22,11 +22,12 @@ function seconds(v) {
 
 const count = v => Math.abs(v) < 1e4 ? digits(v) : scaled(v, 1000, ["", "k", "M", "G", "T", "P", "E"]);
 const bytes = v => scaled(v, 1024, [" B", " KiB", " MiB", " GiB", " TiB", " PiB", " EiB"]);
+const percent = share => Number((100 * share).toPrecision(12));
 const UNITS = {
   count, bytes, seconds, number: count,
   whole: v => Math.round(v).toLocaleString("en"),
   milliseconds: v => seconds(v / 1000),
-  ratio: v => (v > 0.99 && v < 1 ? Number((100 * v).toFixed(2)) : count(100 * v)) + "%",
+  ratio: v => (v > 0.99 && v < 1 ? percent(1 - (1 - v).toPrecision(2)) : count(100 * v)) + "%", // 99.999% is not 100%
   factor: v => count(v) + "×",
   per_second: v => count(v) + "/s",
   bytes_per_second: v => bytes(v) + "/s",

@@ -6,10 +6,13 @@ const KINDS = {
   limiter: ["Limiter", "limiter.name"], uploader: ["Uploader", "uploader.name"], tiering: ["Tiering", "tiering.name"],
   statestore: ["State store", "statestore.name"], queue: ["Queue", "weir.queue.topic"],
   processor: ["Processor", "weir.queue.topic", "weir.processor.writer"], exporter: ["Exporter", "weir.exporter.name"],
-  rule: ["Rule"],
+  db_pool: ["Pool", "db.client.connection.pool.name"], rule: ["Rule"], objective: ["Objective"],
 };
 const NAME_KEYS = new Set([...Object.values(KINDS).flatMap(kind => kind.slice(1)), "weir.metric.name"]);
-const ROUTES = { http_server: ["routes", "Requests"], http_client: ["hosts", "Requests"], grpc_server: ["methods", "Calls"], grpc_client: ["methods", "Calls"] };
+const ROUTES = {
+  http_server: ["routes", "Requests"], http_client: ["hosts", "Requests"],
+  grpc_server: ["methods", "Calls"], grpc_client: ["methods", "Calls"], db_client: ["operations", "Calls"],
+};
 
 let status = JSON.parse(byId("status").textContent);
 let unreachable = ""; // why the last refresh failed
@@ -69,7 +72,8 @@ const otherAttributes = attributes =>
 
 function drawCard(card, frame) {
   const charts = card.charts.map(chart => drawChart({ key: card.id + "\n" + chart.title, chart, times: card.times, frame }));
-  const tables = [card.tables && drawTieredTables(card.tables),
+  const standings = status.objectives.filter(standing => standing.card === card.id);
+  const tables = [standings.length > 1 && drawStandings(standings), card.tables && drawTieredTables(card.tables),
     card.failing && drawRoutes(card.kind, "Failing", card.failing), card.busiest && drawRoutes(card.kind, "Busiest", card.busiest)];
   const article = el("article", ["card", card.severity, card.charts.length <= 3 && !ROUTES[card.kind] && "small"].filter(Boolean).join(" "),
     keyed("title", el("div", "title",
@@ -80,6 +84,7 @@ function drawCard(card, frame) {
       staleBadge(frame),
       el("span", "meta", otherAttributes(card.attributes)))),
     ...(card.notes ?? []).map(note => keyed("problem", el("p", "problem", note))),
+    standings.length > 0 && drawStanding(standings[0]),
     keyed("charts", el("div", "charts", ...charts)),
     ...card.charts.filter(chart => chart.note).map(chart => keyed("note", el("p", "note", chart.note))),
     tables.some(Boolean) && keyed("tables", el("div", "tables", ...tables)));
@@ -99,7 +104,7 @@ const drawAlert = alert => keyed(keyOf(alert.name, alert), el("li", alert.severi
     el("span", "meta", `since ${clock(alert.since)} `, alert.runbook_url && link(alert.runbook_url, "Runbook"))),
   el("p", "", alert.summary !== alert.name && el("span", "", alert.summary + " "), el("span", "", alert.description)),
   el("p", "action", alert.action && el("b", "", "Next: "), alert.action),
-  el("p", "quiet", !alert.card.startsWith("rule ") && otherAttributes(alert.attributes))));
+  el("p", "quiet", !/^(rule|objective) /.test(alert.card) && otherAttributes(alert.attributes))));
 
 const drawAdvice = advice => keyed(keyOf(advice.finding, advice), el("li", advice.finding === "too_little_data" ? "" : "tip",
   el("p", "", advice.message), el("p", "quiet", advice.action), el("p", "quiet", otherAttributes(advice.attributes))));
@@ -109,6 +114,13 @@ function drawAllAdvice() {
   const unjudged = status.advice.filter(a => a.finding === "too_little_data"), findings = status.advice.filter(a => a.finding !== "too_little_data");
   return drawList([...findings, ...unjudged], drawAdvice, status.alerts.length ? "The next steps are in the alerts." : "Nothing to change.",
     Math.min(MAX_FINDINGS, findings.length + MAX_UNJUDGED));
+}
+
+// A list that is cut keeps the worst results of every alert, which come first, so that one alert cannot hide the others.
+function drawAllAlerts(none) {
+  const seen = new Map(), ranked = status.alerts.map(alert => ({ alert, rank: seen.set(alert.name, (seen.get(alert.name) ?? 0) + 1).get(alert.name) }));
+  const shown = new Set(ranked.sort((a, b) => a.rank - b.rank).slice(0, MAX_FINDINGS).map(({ alert }) => alert));
+  return drawList(status.alerts.toSorted((a, b) => shown.has(b) - shown.has(a)), drawAlert, none);
 }
 
 function drawList(items, draw, none, most = MAX_FINDINGS) {
@@ -158,7 +170,7 @@ function keepClearOfHeader() {
 function draw() {
   drawHeader();
   const quiet = problem() ? "None was firing." : status.components.length ? "None is firing." : "There is nothing to evaluate yet.";
-  patch(byId("alerts"), drawList(status.alerts, drawAlert, quiet));
+  patch(byId("alerts"), drawAllAlerts(quiet));
   patch(byId("advice"), drawAllAdvice());
 
   // The time axis grows with the history, a minute at a time, up to 15.

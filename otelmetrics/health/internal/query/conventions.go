@@ -62,8 +62,8 @@ func attributeOf(m semconv.Metric, key attribute.Key) (semconv.Attribute, bool) 
 // addedUp returns the attributes that a query for each component does not keep.
 func (q Query) addedUp() (keys []attribute.Key) {
 	for _, a := range q.Metric.Attributes {
-		// For the alert on series, each metric is a component.
-		if a.Key != semconv.WeirMetricNameKey {
+		// Each pool is a component, and for the alert on series so is each metric.
+		if a.Key != semconv.DBClientConnectionPoolNameKey && a.Key != semconv.WeirMetricNameKey {
 			keys = append(keys, a.Key)
 		}
 	}

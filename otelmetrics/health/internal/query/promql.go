@@ -228,15 +228,23 @@ func (w Writer) compare(q Query) string {
 	return text
 }
 
+// AnyOf selects the series of all the metrics.
+func (w Writer) AnyOf(metrics ...semconv.Metric) string {
+	var names []string
+	for _, m := range metrics {
+		names = append(names, w.Names.Metric(m))
+	}
+	return "{" + strings.Join(append([]string{"__name__=~" + strconv.Quote(anyOf(names))}, w.Selector...), ", ") + "}"
+}
+
 func (w Writer) silent(q Query) string {
 	// Of the functions over time, only last_over_time keeps the names that tell these series apart.
-	seen := func(window time.Duration, metrics []Query) string {
-		var names []string
-		for _, m := range metrics {
-			names = append(names, w.Names.Metric(*m.Metric))
+	seen := func(window time.Duration, reads []Query) string {
+		var metrics []semconv.Metric
+		for _, read := range reads {
+			metrics = append(metrics, *read.Metric)
 		}
-		matchers := append([]string{"__name__=~" + strconv.Quote(anyOf(names))}, w.Selector...)
-		return fmt.Sprintf("group by (cluster, namespace, job) (last_over_time(%s[%s]))", "{"+strings.Join(matchers, ", ")+"}", Duration(window))
+		return fmt.Sprintf("group by (cluster, namespace, job) (last_over_time(%s[%s]))", w.AnyOf(metrics...), Duration(window))
 	}
 	return group(seen(q.Window, q.Args[:1])+"\nor on (job) "+seen(q.Window, q.Args[1:])) + "\nunless " + seen(q.Args[0].Window, q.Args)
 }
