@@ -22,12 +22,13 @@ const (
 	stuckTable  = "stuck-table"  // rounds of one table never end
 	storeDown   = "store-down"   // the bbolt database is closed
 	httpErrors  = "http-errors"  // one route of the API answers 500
+	poolLeak    = "pool-leak"    // connections are not given back to the pool
 
 	faultAfter = 3 * time.Second
 	slowUpload = 3 * time.Second
 )
 
-var faults = []string{leak, slowSink, failingSink, stuckTable, storeDown, httpErrors}
+var faults = []string{leak, slowSink, failingSink, stuckTable, storeDown, httpErrors, poolLeak}
 
 func (f *fault) String() string { return string(*f) }
 

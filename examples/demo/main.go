@@ -3,8 +3,9 @@
 // It reads a folder over and over under a limiter, uploads what it reads to file
 // sinks, tiers those files into per-table archives, and keeps its progress in a
 // monitored bbolt store. It also calls a small HTTP API of its own, which calls a
-// gRPC backend. Its metrics are served at /metrics, go through a durable queue and
-// its processor, and are pushed too if OTEL_EXPORTER_OTLP_ENDPOINT is set. The
+// gRPC backend, and borrows from a connection pool. Its metrics are served at /metrics,
+// go through a durable queue and its processor,
+// and are pushed too if OTEL_EXPORTER_OTLP_ENDPOINT is set. The
 // status page is at /, and -fault breaks a component to show its alert.
 package main
 
@@ -73,6 +74,9 @@ func run(ctx context.Context, s settings, out io.Writer) (err error) {
 		return err
 	}
 	if err := p.startWeb(ctx); err != nil {
+		return err
+	}
+	if err := p.startPool(ctx); err != nil {
 		return err
 	}
 	p.serve(listener)

@@ -12,6 +12,9 @@ import (
 	"path/filepath"
 	"sync"
 	"time"
+
+	"github.com/weir/weir/otelmetrics/instrument"
+	"github.com/weir/weir/semconv"
 )
 
 const (
@@ -22,6 +25,14 @@ const (
 	maxFileBytes = 1 << 20 // the rest of a larger file is left unread
 	maxFiles     = 100_000
 )
+
+type fileRead struct {
+	Outcome string `values:"read,unreadable"`
+}
+
+var filesRead = instrument.CounterBy[fileRead](instrument.NewScope("demo"), semconv.Metric{
+	Name: "demo.files", Unit: "{file}", Description: "Files that the demo tried to read.",
+})
 
 // listFiles returns the regular files below dir that can be seen.
 func listFiles(dir string) ([]string, error) {
@@ -103,8 +114,10 @@ func (r *reader) ship(ctx context.Context, path string) error {
 	}
 	record, size, err := readRecord(path)
 	if err != nil {
+		filesRead.With(fileRead{Outcome: "unreadable"}).Inc()
 		return err
 	}
+	filesRead.With(fileRead{Outcome: "read"}).Inc()
 	permit.Resize(int64(len(record)))
 	r.mu.Lock()
 	r.done.Files++

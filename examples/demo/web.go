@@ -8,9 +8,11 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/weir/weir/otelmetrics/health"
 	"github.com/weir/weir/otelmetrics/httpmetrics"
@@ -19,17 +21,22 @@ import (
 
 const visitEvery = 40 * time.Millisecond
 
-// ownRules shows how a service adds its own alerts and charts to the status page.
+// ownRules shows how a service adds its objectives, alerts and charts to the status page.
 func ownRules() []health.Option {
 	return []health.Option{
-		health.WithRules(health.Rule{
-			Name:    "RouteSlow",
-			When:    health.Quantile(0.9, semconv.HTTPServerRequestDuration).By(semconv.HTTPRouteKey).Over(2.5),
-			For:     5 * time.Second,
-			Summary: "A route is slow.",
-			Action:  "See whether the machine is busy.",
+		health.WithObjectives(health.Objective{
+			Name: "Availability", Target: 0.999, Bad: health.Failures(semconv.HTTPServerRequestDuration),
+			Period: 24 * time.Hour, // a month's budget would take minutes to burn enough
+		}, health.Objective{
+			Name: "Latency", Target: 0.99, Bad: health.Above(0.25, semconv.HTTPServerRequestDuration),
 		}),
-		health.WithChart("Answers by status", health.Rate(semconv.HTTPServerRequestDuration).By(semconv.HTTPResponseStatusCodeKey)),
+		health.WithRules(health.Rule{
+			Name:    "FilesUnreadable",
+			When:    health.Rate(filesRead.Metric(), attribute.String("outcome", "unreadable")).Over(10),
+			Summary: "Many files cannot be read.",
+			Action:  "Check the permissions of the folder.",
+		}),
+		health.WithChart("Files by outcome", health.Rate(filesRead.Metric()).By("outcome")),
 	}
 }
 
@@ -46,23 +53,29 @@ func (p *pipeline) startWeb(ctx context.Context) error {
 	p.serveHTTP(listener, httpmetrics.Handler(p.api(checkBackend)))
 
 	client := &http.Client{Transport: httpmetrics.Transport(&http.Transport{}), Timeout: 10 * time.Second}
-	ctx, stop := context.WithCancel(ctx)
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		for pace := time.Tick(visitEvery); ctx.Err() == nil; <-pace {
-			if err := visit(ctx, client, listener.Addr()); err != nil && ctx.Err() == nil {
-				otel.Handle(err)
-			}
+	p.onClose(func() error { client.CloseIdleConnections(); return nil })
+	p.repeat(ctx, func(ctx context.Context) {
+		if err := visit(ctx, client, listener.Addr()); err != nil && ctx.Err() == nil {
+			otel.Handle(err)
 		}
-	}()
-	p.onClose(func() error {
-		stop()
-		<-stopped
-		client.CloseIdleConnections()
-		return nil
 	})
 	return nil
+}
+
+// repeat calls step at a steady pace until the pipeline closes.
+func (p *pipeline) repeat(ctx context.Context, step func(context.Context)) {
+	ctx, stop := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() {
+		for pace := time.Tick(visitEvery); ctx.Err() == nil; <-pace {
+			step(ctx)
+		}
+	})
+	p.onClose(func() error {
+		stop()
+		running.Wait()
+		return nil
+	})
 }
 
 func (p *pipeline) api(checkBackend func(context.Context) error) http.Handler {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -15,7 +16,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/internal/e2e/dashboard"
 	"github.com/weir/weir/internal/e2e/servers"
 )
 
@@ -46,16 +46,18 @@ func firing(t *testing.T, addr string) (names []string) {
 
 // remedies has what the page must show after 30 s of each fault.
 var remedies = map[string][]string{
-	"":             {"{rule} {chart} {http_server} {http_client} {grpc_server} {grpc_client}", "{runtime} {process}"},
+	"":             {"{objective} {objective} {rule} {chart} {http_server} {http_client} {grpc_server} {grpc_client} {db_pool}", "{runtime} {process}"},
 	"leak":         {"goroutine dump"},
 	"slow-sink":    {"the sink is slow"},
 	"failing-sink": {"{Look at the sink: it fails too often", "error.type was _OTHER"},
 	"stuck-table":  {`{Look at table "small_files"`},
 	"store-down":   {"database not open", "Check that the store is open"},
-	"http-errors":  {"Find the routes that fail"},
+	"http-errors":  {"Find the routes that fail", "WeirHTTPErrorRateHigh"},
+	"pool-leak":    {`pool "catalog"`, "the connections have leaked"},
 }
 
 func TestEachFaultFiresItsAlertWithinThirtySecondsAndNoFaultFiresNone(t *testing.T) {
+	t.Parallel()
 	// The first must fire, and the others may.
 	expected := map[string][]string{
 		"":             nil,
@@ -64,7 +66,8 @@ func TestEachFaultFiresItsAlertWithinThirtySecondsAndNoFaultFiresNone(t *testing
 		"failing-sink": {"WeirUploadFailureRateHigh", "WeirUploadGivenUp"},
 		"stuck-table":  {"WeirTieringBehind"},
 		"store-down":   {"WeirStateStoreDown"},
-		"http-errors":  {"WeirHTTPErrorRateHigh"},
+		"http-errors":  {"AvailabilityFastBurn", "WeirHTTPErrorRateHigh"},
+		"pool-leak":    {"WeirDBPoolExhausted"},
 	}
 	program, scratch := servers.Build(t, demoPackage), t.TempDir()
 	demos, addrs, seen := map[string]*servers.Process{}, map[string]string{}, map[string][]string{}
@@ -109,27 +112,28 @@ func filesRead(t *testing.T, demo *servers.Process) float64 {
 	return n
 }
 
-func TestTheDemoFillsTheDashboardByScrapeAndByPush(t *testing.T) {
-	program, addr := servers.Build(t, demoPackage), servers.FreeAddr(t)
+func TestTheDemosTotalsAreTheSameScrapedAndPushed(t *testing.T) {
+	t.Parallel()
+	program, addr, folder := servers.Build(t, demoPackage), servers.FreeAddr(t), filepath.Dir(servers.WriteFile(t, "only.txt", "text"))
 	prometheus, collector := servers.StartDeploy(t, addr)
-	demo := servers.Start(t, program, []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + collector.GRPC}, "-addr", addr)
-	for _, job := range []string{"weir", "weir-demo"} {
-		queries := dashboard.Queries(t, job)
-		servers.Eventually(t, 90*time.Second, func() error { return dashboard.Check(prometheus, queries) })
-	}
+	demo := servers.Start(t, program, []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + collector.GRPC}, "-addr", addr, "-dir", folder)
+	prometheus.WaitValue(`count(demo_files_total{outcome="read"} > 100)`, 2)
 	lint(t, addr)
 
+	// With its file gone, the pipeline's totals stand still.
+	if err := os.Remove(filepath.Join(folder, "only.txt")); err != nil {
+		t.Fatal(err)
+	}
+	prometheus.WaitValue(`count(demo_files_total{outcome="unreadable"} > 100)`, 2)
+	for _, total := range []string{`demo_files_total{outcome="read",`, "upload_batch_size_sum{", "upload_size_bytes_sum{", "upload_requests_total{"} {
+		prometheus.WaitValue(fmt.Sprintf(`sum(%[1]sjob="weir"}) - sum(%[1]sjob="weir-demo"})`, total), 0)
+	}
 	if err := demo.Signal(os.Interrupt); err != nil {
 		t.Fatal(err)
 	}
-	// The last push has the final totals. A reader that Ctrl-C stopped may have read a file and not submitted it.
-	servers.Eventually(t, time.Minute, func() error {
-		uploaded, err := prometheus.Query(`sum(upload_batch_size_sum{job="weir-demo"})`)
-		if read := filesRead(t, demo); err == nil && (len(uploaded) != 1 || float64(uploaded[0].Value) > read || float64(uploaded[0].Value) < read-64) {
-			return fmt.Errorf("%v files were read, and Prometheus has %v uploaded", read, uploaded)
-		}
-		return err
-	})
+	read := filesRead(t, demo)
+	prometheus.WaitValue(`demo_files_total{outcome="read", job="weir-demo"}`, read)
+	prometheus.WaitValue(`sum(upload_batch_size_sum{job="weir-demo"})`, read)
 }
 
 // conventionalCounts are the gauges that end in _count. promtool objects, but OpenTelemetry's conventions name them so.
@@ -150,6 +154,7 @@ func lint(t *testing.T, addr string) {
 }
 
 func TestTheDemoResumesFromItsState(t *testing.T) {
+	t.Parallel()
 	addr := servers.FreeAddr(t)
 	demo := servers.Start(t, servers.Build(t, demoPackage), nil, "-addr", addr, "-state", t.TempDir(), "-duration", "6s")
 	if err := demo.Wait(time.Minute); err != nil {
