@@ -7,10 +7,9 @@
 //		Name:        "jobs.done",
 //		Unit:        "{job}",
 //		Description: "Jobs that ran to their end.",
-//		Attributes:  []semconv.Attribute{{Key: "outcome", Values: []string{"ok", "failed"}}},
 //	}
 //
-// Pass it to a scope of package instrument to record it. The variables of this
+// Package instrument records it, and takes its attributes from a struct. The variables of this
 // package are shared by the whole process: read them, and do not change them.
 package semconv
 
@@ -30,7 +29,7 @@ type Metric struct {
 	Name, Unit, Description string
 	// Kind may be left zero where the constructor says it.
 	Kind Kind
-	// Attributes are those whose values With takes, in order.
+	// Attributes are those whose values a Vec takes, in order. A family fills them in from its struct.
 	Attributes []Attribute
 	// Buckets are a histogram's upper bounds, rising. The default suits Unit.
 	// A last bound of +Inf is accepted, and is implied if it is left out.
@@ -50,7 +49,7 @@ type Attribute struct {
 	Key         attribute.Key
 	Description string
 	// Values lists the values if they are a fixed set. A counter then exists
-	// at 0 for each of them.
+	// at 0 for each of them. Another value is recorded too, and is reported once.
 	Values []string
 	// Type is attribute.INT64 or attribute.BOOL if the value is to be exported
 	// as one: With("200") then gives the number 200. The default is a string.

@@ -36,7 +36,7 @@ var (
 		Name: "upload.rejections", Kind: KindCounter, Unit: "{item}", Identity: uploaderIdentity,
 		Description: "Items that were submitted and not accepted.",
 		Attributes: errorType("Why the item was refused. Any other reason, such as a bad partition, is _OTHER.",
-			"full", "too_large", "timeout", "canceled", "closed"),
+			"full", "too_large", "timeout", "canceled", "closed", "_OTHER"),
 	}
 	UploadWaiters = Metric{
 		Name: "upload.waiters", Kind: KindGauge, Unit: "{request}", Identity: uploaderIdentity,

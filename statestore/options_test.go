@@ -20,6 +20,7 @@ var (
 
 func TestNewNamesTheBadSetting(t *testing.T) {
 	run(t, func(r rig) {
+		r.Series("weir.measurement.invalid") // the bad definitions are meant
 		store, read := holding(1), returning(1.0).call
 		refused := func(want, name string, src statestore.Source, opts ...statestore.Option) {
 			r.Helper()

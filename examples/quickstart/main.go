@@ -18,8 +18,6 @@ import (
 	"github.com/weir/weir/semconv"
 )
 
-var greetings = instrument.NewScope("quickstart").Counter(semconv.Metric{Name: "quickstart.greetings", Description: "Greetings given."})
-
 func main() {
 	addr := flag.String("addr", "localhost:8080", "where to listen")
 	flag.Parse()
@@ -34,8 +32,10 @@ func main() {
 	}
 	http.Handle("/metrics", provider.Handler())
 	http.Handle("/status", monitor.Handler())
+	type greeting struct{ Language string } // each field is an attribute
+	greetings := instrument.CounterBy[greeting](instrument.NewScope("quickstart"), semconv.Metric{Name: "quickstart.greetings", Description: "Greetings given."})
 	http.HandleFunc("/hello", func(w http.ResponseWriter, _ *http.Request) {
-		greetings.Add(1)
+		greetings.With(greeting{Language: "en"}).Inc()
 		_, _ = w.Write([]byte("hello\n"))
 	})
 	server := &http.Server{Addr: *addr, Handler: httpmetrics.Handler(http.DefaultServeMux), ReadHeaderTimeout: 5 * time.Second}

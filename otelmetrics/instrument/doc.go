@@ -1,17 +1,23 @@
 // Package instrument records OpenTelemetry metrics at about the cost of an
 // atomic add.
 //
+//	type Order struct {
+//		Outcome string `values:"paid,declined"`
+//		Region  string `attr:"cloud.region"`
+//	}
+//
 //	var (
-//		scope    = instrument.NewScope("example.com/shop")
-//		requests = scope.CounterVec(semconv.Metric{
-//			Name: "shop.requests", Unit: "{request}",
-//			Attributes: []semconv.Attribute{{Key: "http.route"}},
-//		})
+//		scope  = instrument.NewScope("example.com/shop")
+//		orders = instrument.CounterBy[Order](scope, semconv.Metric{Name: "shop.orders", Unit: "{order}"})
 //	)
 //
-//	requests.With("/cart").Inc()
+//	orders.With(Order{Outcome: "paid", Region: "eu"}).Inc()
 //
-// A [Scope] makes handles from definitions. Handles are safe for concurrent use
+// A [Family] has a handle for each value of a struct, whose fields are the metric's
+// attributes. A metric without attributes is one handle, as from [Scope.Counter],
+// and a [Vec] is for definitions that are data.
+//
+// Handles are safe for concurrent use
 // and never panic: a bad definition gives one that does nothing (see
 // [Scope.Err]), and a bad measurement is dropped, counted and logged once.
 // With looks a series up without allocating; keep its result to skip even that.

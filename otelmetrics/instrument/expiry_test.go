@@ -71,6 +71,7 @@ func TestAnIdleSeriesLeavesAndComesBackFromZeroThroughItsHandle(t *testing.T) {
 func TestSomeSeriesNeverExpire(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		metrics := metrictest.New(t)
+		metrics.Series("weir.measurement.invalid") // the mistakes are meant
 		scope := scopeOn(metrics, instrument.WithExpiry(idle))
 		scope.Counter(plain("plain")).Inc()
 		scope.CounterVec(keyed("listed", "a")).With("unlisted").Inc()

@@ -26,10 +26,11 @@ import (
 // A field is a string, a bool or an integer, or a named type of those, and is
 // exported as that type: a String method is not called. Its key is its name in
 // snake case (DepotID gives depot_id), unless an attr tag gives another. A values
-// tag lists its values, as [semconv.Attribute] does. Fields named _ are skipped.
+// tag lists its values, with commas between them: another value is recorded too,
+// and is reported once. Fields named _ are skipped.
 //
-// A field of another type, a key that two fields have, or Attributes in the
-// definition as well makes a bad definition: see [Scope.Err].
+// A field of another type, a malformed tag, a key that two fields have, or
+// Attributes in the definition as well makes a bad definition: see [Scope.Err].
 type Family[A any, H handle] struct {
 	vec    Vec[H]
 	fields fields
@@ -77,7 +78,7 @@ func newFamily[A any, H handle](s *Scope, m semconv.Metric) *Family[A, H] {
 }
 
 // With returns the series of a, and makes it if need be. For a series that exists
-// it allocates nothing. Text is read as [Vec.With] reads it, so an empty string
+// it allocates nothing, with up to 32 fields. Text is read as [Vec.With] reads it, so an empty string
 // leaves its attribute out; 0 and false do not. An unsigned number over MaxInt64
 // is reported, and gives a handle that does nothing.
 func (f *Family[A, H]) With(a A) *H {

@@ -16,7 +16,7 @@ type Counter cells.Counter
 
 // Counter returns the one series of m, which has no attributes.
 func (s *Scope) Counter(m semconv.Metric) *Counter {
-	if !s.plain(m, "CounterVec") {
+	if !s.plain(m, "CounterVec, or CounterBy with a struct") {
 		return &Counter{}
 	}
 	return s.CounterVec(m).With()
@@ -34,7 +34,7 @@ type FloatCounter cells.FloatCounter
 
 // FloatCounter returns the one series of m, which has no attributes.
 func (s *Scope) FloatCounter(m semconv.Metric) *FloatCounter {
-	if !s.plain(m, "FloatCounterVec") {
+	if !s.plain(m, "FloatCounterVec, or FloatCounterBy with a struct") {
 		return &FloatCounter{}
 	}
 	return s.FloatCounterVec(m).With()
@@ -55,7 +55,7 @@ type UpDownCounter cells.UpDownCounter
 
 // UpDownCounter returns the one series of m, which has no attributes.
 func (s *Scope) UpDownCounter(m semconv.Metric) *UpDownCounter {
-	if !s.plain(m, "UpDownCounterVec") {
+	if !s.plain(m, "UpDownCounterVec, or UpDownCounterBy with a struct") {
 		return &UpDownCounter{}
 	}
 	return s.UpDownCounterVec(m).With()
@@ -78,7 +78,7 @@ type Gauge cells.Gauge
 
 // Gauge returns the one series of m, which has no attributes.
 func (s *Scope) Gauge(m semconv.Metric) *Gauge {
-	if !s.plain(m, "GaugeVec") {
+	if !s.plain(m, "GaugeVec, or GaugeBy with a struct") {
 		return &Gauge{}
 	}
 	return s.GaugeVec(m).With()
@@ -106,7 +106,7 @@ type Histogram cells.Histogram
 
 // Histogram returns the one series of m, which has no attributes.
 func (s *Scope) Histogram(m semconv.Metric) *Histogram {
-	if !s.plain(m, "HistogramVec") {
+	if !s.plain(m, "HistogramVec, or HistogramBy with a struct") {
 		return &Histogram{}
 	}
 	return s.HistogramVec(m).With()

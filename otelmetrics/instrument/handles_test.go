@@ -21,6 +21,7 @@ import (
 func TestIncDecAndGaugeAdd(t *testing.T) {
 	testkit.CaptureErrors(t)
 	metrics := metrictest.New(t)
+	metrics.Series("weir.measurement.invalid") // the mistakes are meant
 	scope := scopeOn(metrics)
 	upDown, gauge := scope.UpDownCounter(plain("updown")), scope.Gauge(plain("gauge"))
 	upDown.Inc()

@@ -52,7 +52,7 @@ func WithSeriesLimit(n int) Option {
 	})
 }
 
-// WithExpiry lets a series of a Vec leave the export and the series limit when it
+// WithExpiry lets a series of a family or Vec leave the export and the series limit when it
 // has had no measurement for idle. It is exported until the pushes and the scrape
 // have had its last value. Use it for attribute values that come and go, such as
 // tenants or pods. The default, and 0, is never.

@@ -92,6 +92,7 @@ func TestAWrongNumberOfValuesIsReportedAndHarmless(t *testing.T) {
 func TestBadDefinitionsAreNamedAndTheirHandlesDoNothing(t *testing.T) {
 	testkit.CaptureErrors(t)
 	metrics := metrictest.New(t)
+	metrics.Series("weir.measurement.invalid") // the mistakes are meant
 	scopeOn(metrics).Histogram(plain("taken"))
 	twice := []semconv.Attribute{{Key: key}, {Key: key}}
 	for want, use := range map[string]func(*instrument.Scope){

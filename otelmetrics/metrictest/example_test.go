@@ -16,8 +16,9 @@ func Example() {
 	metrics := metrictest.New(t)
 
 	scope := instrument.NewScope("shop", instrument.WithMeterProvider(metrics))
-	orders := scope.CounterVec(semconv.Metric{Name: "shop.orders", Attributes: []semconv.Attribute{{Key: "outcome"}}})
-	orders.With("paid").Add(2)
+	type Order struct{ Outcome string }
+	orders := instrument.CounterBy[Order](scope, semconv.Metric{Name: "shop.orders"})
+	orders.With(Order{Outcome: "paid"}).Add(2)
 
 	metrics.AssertCounter("shop.orders", 2, attribute.String("outcome", "paid"))
 	metrics.AssertCounter("shop.orders", 1, attribute.String("outcome", "declined"))

@@ -11,6 +11,14 @@
 // whatever others it has, and counters and histograms that match are added up.
 // A failure lists the series that were there. It all works inside a
 // testing/synctest bubble, and for the plain OpenTelemetry API as for handles.
+//
+// # Mistakes
+//
+// When the test ends, it fails for each invalid measurement, unlisted value and bad
+// definition of package instrument on its provider. A test that makes them on purpose
+// says so by looking up weir.measurement.invalid, with an assertion or [Provider.Series].
+//
+// [Provider.AssertCatalog] also catches a renamed or changed metric.
 package metrictest
 
 import (
@@ -25,13 +33,18 @@ import (
 
 	"github.com/weir/weir/otelmetrics"
 	"github.com/weir/weir/otelmetrics/internal/binding"
+	"github.com/weir/weir/otelmetrics/internal/cells"
 	"github.com/weir/weir/semconv"
 )
 
 // Provider is a provider that lasts as long as one test.
 type Provider struct {
 	*otelmetrics.Provider
-	t testing.TB
+	t               testing.TB
+	registry        *cells.Registry
+	defined         *definitions
+	global          bool
+	expectsMistakes atomic.Bool
 }
 
 // New returns a provider that is shut down when the test ends. It ignores the
@@ -39,23 +52,31 @@ type Provider struct {
 // that use it may run in parallel.
 func New(t testing.TB, opts ...otelmetrics.Option) *Provider {
 	t.Helper()
-	opts = append([]otelmetrics.Option{otelmetrics.WithoutEnvironment(), otelmetrics.WithoutRuntimeMetrics()}, opts...)
+	defined := &definitions{byName: map[metricID][]entry{}}
+	opts = append([]otelmetrics.Option{
+		otelmetrics.WithoutEnvironment(), otelmetrics.WithoutRuntimeMetrics(), otelmetrics.WithView(defined.view),
+	}, opts...)
 	provider, err := otelmetrics.New(context.Background(), opts...)
 	if err != nil {
 		t.Fatalf("metrictest: %v", err)
 	}
+	p := &Provider{Provider: provider, t: t, registry: binding.RegistryOf(provider), defined: defined}
+	p.registry.WatchDeclarations(defined.declare)
 	t.Cleanup(func() {
+		t.Helper()
 		if err := provider.Shutdown(context.Background()); err != nil {
 			t.Errorf("metrictest: %v", err)
 		}
+		p.failOnMistakes()
 	})
-	return &Provider{Provider: provider, t: t}
+	return p
 }
 
 // Global is [New], and makes the provider the global one for this test. Use it
 // for code whose handles are package-level variables. They move to this provider
 // and start from zero: a gauge is unset, and a Vec keeps only the series that its
-// definition lists or that a variable holds.
+// definition lists or that a variable holds. A bad definition or a wrong handle among
+// those variables fails each test that uses Global.
 //
 // Tests that use it cannot run in parallel. Instruments of the plain API that were
 // made on the global provider earlier do not follow, since OpenTelemetry hands
@@ -69,6 +90,9 @@ func Global(t testing.TB, opts ...otelmetrics.Option) *Provider {
 		t.Fatalf("metrictest: %s has the global provider: tests that use Global cannot run in parallel", *outer)
 	}
 	restore := binding.SetGlobalForTest(p.Provider)
+	p.global = true
+	p.registry.WatchDeclarations(p.defined.declare) // for the scopes that have just moved
+	p.defined.shareHandedOver(binding.EarlyRegistry())
 	t.Cleanup(func() {
 		restore()
 		globalTest.Store(outer)

@@ -50,6 +50,9 @@ type query struct {
 
 func (p *Provider) query(name string, attrs []attribute.KeyValue) *query {
 	p.t.Helper()
+	if name == semconv.WeirMeasurementInvalid.Name {
+		p.expectsMistakes.Store(true)
+	}
 	rm, err := p.Collect(context.Background())
 	if err != nil {
 		p.t.Fatalf("metrictest: %v", err)

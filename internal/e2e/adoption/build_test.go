@@ -55,14 +55,14 @@ func TestTheQuickstartIsShortAndServesItsMetricsAndStatusPage(t *testing.T) {
 	addr := servers.FreeAddr(t)
 	service := servers.Start(t, servers.Build(t, weir+"/examples/quickstart"), nil, "-addr", addr)
 	servers.WaitListening(t, addr)
-	for greetings := range 3 {
+	for greetings := 1; greetings <= 2; greetings++ {
+		_, err := servers.Get(t.Context(), "http://"+addr+"/hello")
+		must(t, err)
 		scrape, err := servers.Get(t.Context(), "http://"+addr+"/metrics")
 		must(t, err)
-		if !regexp.MustCompile(fmt.Sprintf(`(?m)^quickstart_greetings_total\S* %d$`, greetings)).Match(scrape) {
+		if !regexp.MustCompile(fmt.Sprintf(`(?m)^quickstart_greetings_total\{language="en"\S* %d$`, greetings)).Match(scrape) {
 			t.Fatalf("want %d greetings in:\n%s", greetings, scrape)
 		}
-		_, err = servers.Get(t.Context(), "http://"+addr+"/hello")
-		must(t, err)
 	}
 	scrape, err := servers.Get(t.Context(), "http://"+addr+"/metrics")
 	must(t, err)

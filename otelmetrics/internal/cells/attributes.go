@@ -53,7 +53,7 @@ func (f *Family) cleanValue(t attribute.Type, text string) (clean string, cut, o
 func (f *Family) cleanAttributes(attributes []semconv.Attribute) []semconv.Attribute {
 	cleaned := make([]semconv.Attribute, len(attributes))
 	for i, a := range attributes {
-		cleaned[i] = semconv.Attribute{Key: a.Key, Type: a.Type, Values: make([]string, len(a.Values))}
+		cleaned[i] = semconv.Attribute{Key: a.Key, Description: a.Description, Type: a.Type, Values: make([]string, len(a.Values))}
 		for j, value := range a.Values {
 			cleaned[i].Values[j], _, _ = f.cleanValue(a.Type, value)
 		}

@@ -71,23 +71,30 @@ func (x *Index) CheckListed(attributes []semconv.Attribute, values []string) {
 	}
 }
 
+// Has reports whether a scope of that name has defined the metric on r, and it is not yet freed.
+func (r *Registry) Has(scope, metric string) bool {
+	return r != nil && slices.ContainsFunc(r.allFamilies(), func(f *Family) bool { return f.Scope == scope && f.Name == metric })
+}
+
 // Declaration is a metric as one scope has defined it.
 type Declaration struct {
 	Scope string
 	// Metric has the keys of the scope's attributes as its Identity.
-	Metric semconv.Metric
+	Metric      semconv.Metric
+	SeriesLimit int
 }
 
 func (x *Index) declaration() Declaration {
 	f := x.family.Load()
 	m := semconv.Metric{Name: f.Name, Unit: f.Unit, Description: f.Description, Kind: f.Kind, Attributes: x.attributes}
+	m.Buckets, m.Exponential = f.Bounds, f.Exponential
 	set := attribute.NewSet(slices.Clone(x.owner.Attributes)...)
 	for _, kv := range set.ToSlice() {
 		if !slices.ContainsFunc(x.attributes, func(a semconv.Attribute) bool { return a.Key == kv.Key }) {
 			m.Identity = append(m.Identity, semconv.Attribute{Key: kv.Key})
 		}
 	}
-	return Declaration{x.owner.Scope, m}
+	return Declaration{x.owner.Scope, m, f.limit(x)}
 }
 
 // Declare tells the watcher of the registry, if there is one, that x was made.
