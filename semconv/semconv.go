@@ -13,7 +13,7 @@
 // package are shared by the whole process: read them, and do not change them.
 package semconv
 
-//go:generate go run ../otelmetrics/internal/cmd/metricsdoc ../docs/metrics.md
+//go:generate env WEIR_UPDATE_CATALOG=1 go test -count=1 -run MetricsPage ../otelmetrics/metrictest
 
 import (
 	"slices"

@@ -85,7 +85,7 @@ func TestTheCellsKnowNoMeterAndOnlyTestsUseExperimentsOrTestSupport(t *testing.T
 
 // layers lists the packages from the top down. A package belongs to the longest root that it is under.
 var layers = [][]string{
-	{"examples", "otelmetrics/cmd", "otelmetrics/internal/cmd"},
+	{"examples", "otelmetrics/cmd"},
 	{"otelmetrics/health"},
 	{"otelmetrics/spool", "otelmetrics/processor", "otelmetrics/queue", "otelmetrics/internal/diskqueue", "internal/broker"},
 	{"otelmetrics/metrictest"},

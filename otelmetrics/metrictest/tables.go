@@ -98,6 +98,8 @@ func mostSeries(e entry, scopes int) string {
 		identity = append(identity, string(a.Key))
 	}
 	switch {
+	case len(open) > 0 && e.SeriesLimit == 0: // of a definition that no scope has made
+		return "open: " + code(open...)
 	case len(open) > 0:
 		return fmt.Sprintf("open: %s (limit %d)", code(open...), limit)
 	case most > limit:
