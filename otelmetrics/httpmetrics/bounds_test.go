@@ -138,6 +138,7 @@ func TestBucketsAreThoseAskedForAndOthersLoseNothing(t *testing.T) {
 	boundsAfter(p)
 	p.AssertHistogramCount(serverDuration, 2)
 	reports.assertOne("already in use with buckets [0.3 30]")
+	p.Series("weir.measurement.invalid") // the clash is meant
 
 	if got := boundsAfter(metrictest.New(t), 2, 1); len(got) != 14 {
 		t.Errorf("the bounds are %v, want the default ones", got)
