@@ -136,7 +136,7 @@ func TestPrometheusNamesArePinned(t *testing.T) {
 	for _, m := range semconv.All() {
 		m.Attributes, m.Description = slices.Concat(m.Identity, m.Attributes), ""
 		for i := range m.Attributes {
-			m.Attributes[i].Type = attribute.STRING // so that "x" is a value of each
+			m.Attributes[i].Type, m.Attributes[i].Values = attribute.STRING, nil // so that "x" is a value of each
 		}
 		values := slices.Repeat([]string{"x"}, len(m.Attributes))
 		switch scope := instrument.NewScope("golden", instrument.WithMeterProvider(p)); m.Kind {
