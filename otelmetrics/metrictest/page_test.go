@@ -49,7 +49,7 @@ func TestWeirsMetricsPageIsTheCatalogOfItsDefinitions(t *testing.T) {
 	entries := make([][]entry, len(sections))
 	for _, m := range semconv.All() {
 		if m.Kind == semconv.KindHistogram && len(m.Buckets) == 0 {
-			m.Buckets = cells.DefaultBounds(m.Unit)
+			m.Buckets = cells.DefaultBounds(m.Name, m.Unit)
 		}
 		i := slices.IndexFunc(sections, func(s section) bool { return strings.HasPrefix(m.Name, s.prefix) })
 		entries[i] = append(entries[i], entry{Declaration: cells.Declaration{Metric: m}})
