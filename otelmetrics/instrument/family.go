@@ -9,6 +9,7 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 
+	"github.com/weir/weir/otelmetrics/internal/cells"
 	"github.com/weir/weir/semconv"
 )
 
@@ -86,7 +87,23 @@ func (f *Family[A, H]) With(a A) *H {
 		return new(H)
 	}
 	p := unsafe.Pointer(&a) //nolint:gosec // The fields are those of A.
-	cell := f.fields.find(f.vec.index, p)
+	var cell cells.Cell
+	// The values stay on the stack. Clearing room for many takes time, so a small struct gets little.
+	const few = 4
+	if fields := f.fields; len(fields) <= few {
+		var values [few]string
+		var room [few]digits
+		for i, field := range fields {
+			text, ok := field.usual(p)
+			if !ok {
+				text = field.text(p, &room[i])
+			}
+			values[i] = text
+		}
+		cell = f.vec.index.Find(values[:len(fields)])
+	} else {
+		cell = fields.findMany(f.vec.index, p)
+	}
 	if cell == nil {
 		cell = f.vec.add(f.fields.appendValues(make([]string, 0, 8), p))
 	}

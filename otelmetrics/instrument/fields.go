@@ -20,22 +20,8 @@ type field struct {
 // digits has room for any 64-bit integer.
 type digits [20]byte
 
-// find returns the cell of the struct at p if it exists. The values stay on the
-// stack. Clearing room for many takes time, so a small struct gets a small frame.
-func (all fields) find(x *cells.Index, p unsafe.Pointer) cells.Cell {
-	const few = 4
-	if len(all) > few {
-		return all.findMany(x, p)
-	}
-	var values [few]string
-	var room [few]digits
-	for i, f := range all {
-		values[i] = f.text(p, &room[i])
-	}
-	return x.Find(values[:len(all)])
-}
-
-// findMany repeats the loop of find, since a helper that filled a slice would move the digits to the heap.
+// findMany is the lookup of [Family.With] for a struct of many fields. The loop
+// is repeated, since a helper that filled a slice would move the digits to the heap.
 func (all fields) findMany(x *cells.Index, p unsafe.Pointer) cells.Cell {
 	const many = 32
 	if len(all) > many {
@@ -57,18 +43,24 @@ func (all fields) appendValues(values []string, p unsafe.Pointer) []string {
 	return values
 }
 
-// text returns the field of the struct at p. A large number is written to room, unless that is nil.
-func (f field) text(p unsafe.Pointer, room *digits) string {
+// usual is text for a string or a small int. It is short enough to be inlined.
+func (f field) usual(p unsafe.Pointer) (text string, ok bool) {
 	if p = unsafe.Add(p, f.offset); f.kind == reflect.String { //nolint:gosec // The offset is from reflect.
-		return *(*string)(p)
+		return *(*string)(p), true
 	}
-	return format(f.kind, p, room)
+	if f.kind == reflect.Int && *(*uint)(p) < uint(len(smallNumbers)) {
+		return smallNumbers[*(*uint)(p)], true
+	}
+	return "", false
 }
 
-func format(kind reflect.Kind, p unsafe.Pointer, room *digits) string {
+// text returns the field of the struct at p. A large number is written to room, unless that is nil.
+func (f field) text(p unsafe.Pointer, room *digits) string {
 	var n int64
 	var u uint64
-	switch kind {
+	switch p = unsafe.Add(p, f.offset); f.kind { //nolint:gosec // The offset is from reflect.
+	case reflect.String:
+		return *(*string)(p)
 	case reflect.Bool:
 		return strconv.FormatBool(*(*bool)(p))
 	case reflect.Int:

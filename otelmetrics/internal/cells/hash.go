@@ -34,6 +34,36 @@ func hashValues(values []string) uint64 {
 	return hash
 }
 
+// equalValues is slices.Equal, without a call into the runtime for each short value.
+func equalValues(a, b []string) bool {
+	if len(a) != len(b) {
+		return false
+	}
+	for i, s := range a {
+		switch t, n := b[i], len(s); {
+		case n != len(t):
+			return false
+		case n > 16:
+			if s != t {
+				return false
+			}
+		case n >= 8:
+			if word64(s) != word64(t) || word64(s[n-8:]) != word64(t[n-8:]) {
+				return false
+			}
+		case n >= 4:
+			if word32(s) != word32(t) || word32(s[n-4:]) != word32(t[n-4:]) {
+				return false
+			}
+		case n > 0:
+			if s[0] != t[0] || s[n/2] != t[n/2] || s[n-1] != t[n-1] {
+				return false
+			}
+		}
+	}
+	return true
+}
+
 func word32(s string) uint64 {
 	_ = s[3] // one bounds check, and then one load
 	return uint64(uint32(s[0]) | uint32(s[1])<<8 | uint32(s[2])<<16 | uint32(s[3])<<24)

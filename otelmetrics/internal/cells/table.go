@@ -24,21 +24,14 @@ func (t *table) find(values []string) (*series, *atomic.Pointer[series]) {
 	}
 	hash, slots := hashValues(values), *current
 	mask := uint64(len(slots)) - 1
-probing:
 	for i := hash & mask; ; i = (i + 1) & mask {
 		s := slots[i].Load()
 		if s == nil {
 			return nil, nil
 		}
-		if s.hash != hash || len(s.values) != len(values) || s == tombstone {
-			continue
+		if s.hash == hash && s != tombstone && equalValues(s.values, values) {
+			return s, &slots[i]
 		}
-		for j, value := range values {
-			if s.values[j] != value {
-				continue probing
-			}
-		}
-		return s, &slots[i]
 	}
 }
 
