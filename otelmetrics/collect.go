@@ -48,7 +48,7 @@ func (p *Provider) read(given prepared, r *reader, buffer *cells.Buffer) (collec
 		c.scopes = append(c.scopes, scope)
 	}
 	limit := p.config.maxValueBytes
-	points.Clean(c.scopes, limit, func(scope, metric string) { p.self.reportCut(scope, metric, limit) })
+	r.cleaner.Clean(c.scopes, limit, func(scope, metric string) { p.self.reportCut(scope, metric, limit) })
 	p.self.countOverflows(c.scopes, p.config.seriesLimit)
 	p.self.countDropped()
 	// The provider's own metrics come last, so that they tell of this collection too.

@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
 	"github.com/weir/weir/otelmetrics/internal/cells"
+	"github.com/weir/weir/otelmetrics/internal/points"
 	"github.com/weir/weir/semconv"
 )
 
@@ -17,6 +18,7 @@ type reader struct {
 	cells    *cells.Reader
 	sdk      *sdkmetric.ManualReader
 	selector sdkmetric.AggregationSelector
+	cleaner  points.Cleaner
 	// Each reader makes the SDK's synchronous instruments slower. So a push that
 	// wants them just as the scrape does drops them, and takes the scrape's.
 	sharesPull bool

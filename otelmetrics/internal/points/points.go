@@ -3,7 +3,9 @@
 package points
 
 import (
+	"hash/maphash"
 	"slices"
+	"sync/atomic"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
@@ -11,9 +13,20 @@ import (
 	"github.com/weir/weir/internal/attrs"
 )
 
+// Cleaner cleans the collections of one reader, always to the same limit. The zero value is ready for use.
+type Cleaner struct {
+	// Reading every attribute costs half as much as the SDK's whole collection, and a metric's
+	// series seldom change. So it keeps a fingerprint of each metric whose series were all sound.
+	sound atomic.Pointer[map[uint64]bool]
+}
+
+var fingerprintSeed = maphash.MakeSeed()
+
 // Clean makes all text valid UTF-8, cuts attribute values to limit bytes, and merges
 // the series that are then equal. It calls cut for each metric that had a longer value.
-func Clean(scopes []metricdata.ScopeMetrics, limit int, cut func(scope, metric string)) {
+func (c *Cleaner) Clean(scopes []metricdata.ScopeMetrics, limit int, cut func(scope, metric string)) {
+	before, sound := c.sound.Load(), map[uint64]bool{}
+	defer c.sound.Store(&sound)
 	for i := range scopes {
 		scope := &scopes[i].Scope
 		scope.Name, scope.Version = attrs.RepairText(scope.Name), attrs.RepairText(scope.Version)
@@ -23,8 +36,13 @@ func Clean(scopes []metricdata.ScopeMetrics, limit int, cut func(scope, metric s
 			m := &scopes[i].Metrics[j]
 			m.Name, m.Unit, m.Description = attrs.RepairText(m.Name), attrs.RepairText(m.Unit), attrs.RepairText(m.Description)
 			if data := listOf(m.Data); data != nil {
-				var wasCut bool
-				if m.Data, wasCut = data.cleaned(limit); wasCut {
+				fingerprint, hasExemplars := data.fingerprint()
+				known := before != nil && (*before)[fingerprint]
+				var changes attrs.Changes
+				if !known || hasExemplars {
+					m.Data, changes = data.cleaned(limit, known)
+				}
+				if sound[fingerprint] = !changes.Any; changes.Cut {
 					cut(scope.Name, m.Name)
 				}
 			}
@@ -42,7 +60,8 @@ func Overflow(data metricdata.Aggregation) (value float64, isDelta, found bool) 
 
 // anyList is the data points of a metric of any type.
 type anyList interface {
-	cleaned(limit int) (_ metricdata.Aggregation, cut bool)
+	fingerprint() (_ uint64, hasExemplars bool)
+	cleaned(limit int, onlyExemplars bool) (metricdata.Aggregation, attrs.Changes)
 	joined(other anyList) (metricdata.Aggregation, bool)
 	valueOf(attribute.Distinct) (value float64, isDelta, found bool)
 }
@@ -72,13 +91,26 @@ func (l list[P, N]) valueOf(series attribute.Distinct) (value float64, isDelta, 
 	return 0, false, false
 }
 
-func (l list[P, N]) cleaned(limit int) (_ metricdata.Aggregation, cut bool) {
+// fingerprint stands for the series of the list, in any order.
+func (l list[P, N]) fingerprint() (sum uint64, hasExemplars bool) {
+	for i := range l.points {
+		set, exemplars := l.fields(&l.points[i])
+		sum, hasExemplars = sum+maphash.Comparable(fingerprintSeed, set.Equivalent()), hasExemplars || len(*exemplars) > 0
+	}
+	return sum, hasExemplars
+}
+
+// cleaned also returns what it changed in the attributes of the series.
+func (l list[P, N]) cleaned(limit int, onlyExemplars bool) (_ metricdata.Aggregation, all attrs.Changes) {
 	var mended []P
 	for i := range l.points {
 		set, exemplars := l.fields(&l.points[i])
-		newSet, changes := attrs.CleanSet(*set, limit)
+		newSet, changes := *set, attrs.Changes{}
+		if !onlyExemplars {
+			newSet, changes = attrs.CleanSet(*set, limit)
+		}
 		newExemplars, exemplarsChanged := cleanExemplars(*exemplars, limit)
-		if cut = cut || changes.Cut; changes.Any || exemplarsChanged {
+		if all.Any, all.Cut = all.Any || changes.Any, all.Cut || changes.Cut; changes.Any || exemplarsChanged {
 			if mended == nil {
 				mended = slices.Clone(l.points)
 			}
@@ -87,9 +119,9 @@ func (l list[P, N]) cleaned(limit int) (_ metricdata.Aggregation, cut bool) {
 		}
 	}
 	if mended == nil {
-		return l.rebuild(l.points), false
+		return l.rebuild(l.points), all
 	}
-	return l.rebuild(l.distinct(mended)), cut
+	return l.rebuild(l.distinct(mended)), all
 }
 
 func (l list[P, N]) joined(other anyList) (metricdata.Aggregation, bool) {

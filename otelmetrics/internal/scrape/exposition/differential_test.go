@@ -51,10 +51,11 @@ func compare(t *testing.T, g *generator, likeStock bool) {
 	ours, shapes, escaping := newHandler(t, config), g.shapes(), pick(g, scrapetest.Escapings...)
 	// The stock exporter quotes an exemplar's names even for a scraper that cannot read them.
 	g.legacyExemplars = !config.Translation.ShouldEscape() && !strings.HasSuffix(escaping, model.AllowUTF8)
+	var cleaner points.Cleaner
 	for round := range 4 {
 		g.signed, ours.handles = round%2 == 1, round < 2
 		ours.scopes = g.collect(shapes)
-		points.Clean(ours.scopes, math.MaxInt, nil) // as the provider does
+		cleaner.Clean(ours.scopes, math.MaxInt, nil) // as the provider does
 		scrapetest.Values(t, ours, scrapetest.Protobuf+escaping, "")
 		if !likeStock {
 			scrapetest.Values(t, ours, scrapetest.Text+escaping, "")

@@ -51,7 +51,9 @@ func (w *wireWriter) family(v *familyValues) {
 	w.held = appendMessage(w.held[:0], v.header())
 	next := 0
 	for ; next < len(v.values) && len(w.held) < maxHeld; next += batchSize {
-		w.held = w.appendBatch(w.held, v, next)
+		if w.held = w.appendBatch(w.held, v, next); next == 0 { // the other batches will be much like it
+			w.held = slices.Grow(w.held, min(len(w.held)*((len(v.values)-1)/batchSize)*9/8, maxHeld))
+		}
 	}
 	size := len(w.held)
 	for first := next; first < len(v.values); first += batchSize {
