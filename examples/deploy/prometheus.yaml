@@ -20,6 +20,11 @@ scrape_configs:
     # Only protobuf carries start times and exponential histograms.
     scrape_protocols: [PrometheusProto, OpenMetricsText1.0.0, PrometheusText0.0.4]
     scrape_native_histograms: true
+    # Otherwise a histogram that has native buckets loses its _bucket, _sum and _count.
+    always_scrape_classic_histograms: true
+    # A gathered series may bring a timestamp. One that is older than
+    # out_of_order_time_window, below, would fail the whole scrape.
+    honor_timestamps: false
     file_sd_configs:
       - files: [targets.yaml]
 
