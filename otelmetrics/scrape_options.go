@@ -44,6 +44,13 @@ func WithPrometheusAddr(addr string) Option {
 // If r is also a Gatherer, [Provider.Handler] serves all that it holds. That is faster
 // than promhttp, and survives a collector that hangs or a name that both sides use.
 // To push the registry's metrics too, also give it to [WithPrometheusGatherer].
+//
+// A gatherer, producer or callback of the provider may gather r, and then does not get the
+// provider's metrics. It must call Gather in its own goroutine: through another, as in a wrapper
+// with a timeout, the provider's series are pushed a second time under their Prometheus names.
+//
+// A process or runtime metric of Weir's is left out if the registry has one of that name. If
+// only promhttp reads the registry, that is checked once, at its first scrape.
 func WithPrometheusRegisterer(r prometheus.Registerer) Option {
 	if r == nil {
 		return refuse(errors.New("WithPrometheusRegisterer: the registerer is nil"))
@@ -53,11 +60,13 @@ func WithPrometheusRegisterer(r prometheus.Registerer) Option {
 
 // WithPrometheusGatherer adds the metrics of a client_golang registry, such as
 // prometheus.DefaultGatherer, to scrapes, pushes and [Provider.Collect]. A scrape gets
-// its families as they are: views and the other Prometheus options do not apply.
-// A push gets them cumulative, whatever its temporality.
+// its families untranslated: views and the other Prometheus options do not apply.
+// A push gets them cumulative, whatever its temporality, and under the scope of contrib's
+// Prometheus bridge. Values that cannot be true are mended or left out, and reported.
 //
-// It is guarded as a callback is, and may be the registry of [WithPrometheusRegisterer].
-// The option can be given several times.
+// It is guarded as a callback is: if it returns an error, the families that it did return are used,
+// and one slow collector delays its whole registry. It may be the registry of [WithPrometheusRegisterer].
+// The option can be given several times. If two gatherers have the same series, the earlier wins.
 func WithPrometheusGatherer(g prometheus.Gatherer) Option {
 	if g == nil {
 		return refuse(errors.New("WithPrometheusGatherer: the gatherer is nil"))

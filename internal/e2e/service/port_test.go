@@ -46,13 +46,12 @@ func TestPortedMetricsAreScrapedAsTheyWere(t *testing.T) {
 
 	provider := metrictest.New(t, otelmetrics.WithoutPrometheusScopeLabels())
 	scope := instrument.NewScope("shop", instrument.WithMeterProvider(provider), instrument.WithZeroStart())
-	orders := semconv.Metric{Name: "shop_orders_total", Description: "Orders.", Attributes: []semconv.Attribute{{Key: "region"}, {Key: "outcome"}}}
-	scope.CounterVec(orders).With("eu", "paid").Inc()
-	orders.Attributes = orders.Attributes[1:]
-	instrument.NewScope("shop", instrument.WithMeterProvider(provider), instrument.WithAttributes(attribute.String("region", "us"))).
-		CounterVec(orders).With("declined").Add(2)
+	type order struct{ Region, Outcome string }
+	orders := instrument.CounterBy[order](scope, semconv.Metric{Name: "shop_orders_total", Description: "Orders."})
+	orders.With(order{Region: "eu", Outcome: "paid"}).Inc()
+	orders.With(order{Region: "us", Outcome: "declined"}).Add(2)
 	scope.FloatCounter(semconv.Metric{Name: "shop_busy_seconds_total", Unit: "s", Description: "Busy."}).Add(0.5)
-	scope.UpDownCounter(semconv.Metric{Name: "shop_carts", Description: "Carts."}).Inc()
+	scope.Gauge(semconv.Metric{Name: "shop_carts", Description: "Carts."}).Inc()
 	scope.Gauge(semconv.Metric{Name: "shop_is_leader", Description: "Never set."})
 	scope.Histogram(semconv.Metric{Name: "shop_wait_seconds", Unit: "s", Description: "Waits.", Buckets: semconv.ExponentialBuckets(0.001, 1.7, 12)}).Record(0.02)
 	scope.Histogram(semconv.Metric{Name: "shop_idle_seconds", Unit: "s", Description: "Never observed.", Buckets: prometheus.DefBuckets})
@@ -80,7 +79,7 @@ func TestTheTrapsOfAPortAreAsTheDocsSay(t *testing.T) {
 
 	lines := shopLines(provider.Handler())
 	for _, want := range []string{
-		`shop_wait_seconds_bucket{le="0"} 0`, `shop_wait_seconds_bucket{le="5"} 1`,
+		`shop_wait_seconds_bucket{le="0.0005"} 0`, `shop_wait_seconds_bucket{le="0.025"} 1`,
 		"shop_latency_seconds_count 1", "shop_errors_total 1", "shop_refunds_total 1", `shop_carts{a_b="x"} 1`,
 	} {
 		if !slices.Contains(lines, want) {

@@ -4,7 +4,7 @@ import "sync"
 
 // queue is the requests for a snapshot under one escaping scheme. One collection
 // is read at a time, and it serves every request that came before it began. That
-// bounds the memory of many scrapes at once, and none gets values older than itself.
+// bounds the memory of many scrapes at once, and each gets instruments as they were after it came.
 type queue struct {
 	mu      sync.Mutex
 	waiting int
