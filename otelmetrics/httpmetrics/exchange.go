@@ -2,6 +2,7 @@ package httpmetrics
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"sync"
 	"time"
@@ -40,6 +41,9 @@ func (x *exchange) Value(key any) any {
 	}
 	return x.Context.Value(key)
 }
+
+// String keeps the request's headers out of a log that prints its context.
+func (x *exchange) String() string { return fmt.Sprint(x.Context) + ".httpmetrics" }
 
 // copyBack lets outer middleware see the route, and the server remove a form's temporary files.
 func (x *exchange) copyBack(original *http.Request) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -79,6 +80,22 @@ func TestTheHandlerSeesATrailerThatWasNotAnnounced(t *testing.T) {
 	}
 }
 
+func TestTheHandlerSeesTheTrailerOfAGoClient(t *testing.T) {
+	t.Parallel()
+	overBothProtocols(t, "", func(t *testing.T, protocols *http.Protocols) {
+		s := unstarted(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			if _, _ = io.Copy(io.Discard, r.Body); r.Trailer.Get("Checksum") != "7" {
+				t.Errorf("the trailer is %v", r.Trailer)
+			}
+		}), httpmetrics.WithBodySizes()).startWith(protocols)
+		r := newRequest(t, s.URL, io.LimitReader(endless{}, 5))
+		r.Trailer = http.Header{"Checksum": {"7"}}
+		_, err := roundTrip(t, s.Client().Transport, r, httpmetrics.WithBodySizes())
+		check(t, err)
+		s.metrics().AssertHistogram(semconv.HTTPServerRequestBodySize.Name, 1, 5)
+	})
+}
+
 func TestOuterMiddlewareStillSeesThePattern(t *testing.T) {
 	t.Parallel()
 	mux := http.NewServeMux()
@@ -112,6 +129,24 @@ func TestAServerWithNoRoutesIsReportedOnce(t *testing.T) {
 	outer.Handle("/", measure(hidden))
 	callMany(outer, "/shop/orders")
 	reports.assertOne("WithRoute or SetRoute")
+
+	mounted := http.NewServeMux()
+	mounted.Handle("/", hidden)
+	callMany(httpmetrics.Handler(mounted, httpmetrics.WithMeterProvider(metrictest.New(t)),
+		httpmetrics.WithRoute(func(*http.Request) string { return "/" })), "/shop/orders")
+	reports.assertNone()
+	around := measure(mounted)
+	call(around, "/") // as a probe might
+	callMany(around, "/shop/orders")
+	reports.assertOne("other than a catch-all")
+}
+
+func TestPrintingTheContextShowsNothingOfTheRequest(t *testing.T) {
+	t.Parallel()
+	s := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = fmt.Fprint(w, r.Context()) }))
+	if _, text := s.get("/"); !strings.HasPrefix(text, "context.Background") || strings.Contains(text, "Go-http-client") {
+		t.Errorf("it prints as %s", text)
+	}
 }
 
 func TestTheKnownMethodsAreTheConventionsOrTheVariables(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"sync/atomic"
 
 	"github.com/weir/weir/internal/report"
@@ -16,7 +17,8 @@ import (
 // The route is what [SetRoute] or [WithRoute] gives, and otherwise the pattern that a
 // [http.ServeMux] leaves in the request. Middleware that copies the request, as
 // [http.Request.WithContext] does, hides that pattern from whatever is outside it.
-// If 100 requests succeed before any has had a route, that is reported once.
+// If 100 requests succeed before any has had a route other than a catch-all such as "/",
+// that is reported once. A server that has only one route can name it with WithRoute.
 //
 // A request has an error.type if its status is 500 or more, if next panics, if the
 // server's WriteTimeout passes before the answer is out ("timeout"), or if its context is
@@ -42,9 +44,7 @@ type handler struct {
 	bodySizes bool
 	metrics   metrics
 	log       report.Throttle
-
-	unrouted   atomic.Int32 // requests that succeeded with no route
-	routeKnown atomic.Bool  // a request had a route, or the lack has been reported
+	unrouted  atomic.Int32 // successes with no route; manyRequests or more once there is nothing to report
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -73,7 +73,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			}
 		}
 		if x.leave() {
-			h.record(x, method, r.Pattern, body, end)
+			h.record(x, method, body, end)
 		}
 		x.copyBack(r)
 	}()
@@ -81,15 +81,13 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	returned = true
 }
 
-func (h *handler) record(x *exchange, method, outerPattern string, body *countingBody, end ending) {
+func (h *handler) record(x *exchange, method string, body *countingBody, end ending) {
 	r, w := &x.request, &x.response
 	d := w.duration()
 	status, errorType := w.outcome(end)
 	route := h.routeOf(x)
-	if !h.routeKnown.Load() {
-		// The catch-all pattern of a mux outside the handler says nothing of the router inside.
-		routed := route != "" && (route != "/" || outerPattern != "/")
-		h.checkRoutes(routed, errorType == "" && status < http.StatusBadRequest)
+	if h.unrouted.Load() < manyRequests {
+		h.checkRoute(r, route, errorType == "" && status < http.StatusBadRequest)
 	}
 	ctx, values := x.Context, h.metrics.serverValues(r, w.start, method, route, status, errorType)
 	h.metrics.recordDuration(ctx, &values, d)
@@ -119,14 +117,17 @@ func (h *handler) routeOf(x *exchange) string {
 
 const manyRequests = 100
 
-// checkRoutes reports, once, a handler that is placed where it cannot see the routes.
-func (h *handler) checkRoutes(routed, succeeded bool) {
+// checkRoute reports, once, a handler that is placed where it cannot see the routes.
+func (h *handler) checkRoute(r *http.Request, route string, succeeded bool) {
+	// A router that is mounted on another leaves only the outer one's catch-all pattern.
+	catchAll := h.route == nil && route == patternPath(r) && (route == "/" || strings.HasSuffix(route, "/*"))
 	switch {
-	case routed:
-		h.routeKnown.Store(true)
-	case succeeded && h.unrouted.Add(1) == manyRequests && !h.routeKnown.Swap(true):
-		report.Handle(fmt.Errorf("httpmetrics: %d requests have succeeded and none had an http.route: "+
-			"put Handler directly around the ServeMux, or give it the router's route with WithRoute or SetRoute "+
+	case catchAll && r.URL != nil && r.URL.Path == "/": // which says nothing either way
+	case route != "" && !catchAll:
+		h.unrouted.Store(manyRequests)
+	case succeeded && h.unrouted.Add(1) == manyRequests:
+		report.Handle(fmt.Errorf("httpmetrics: %d requests have succeeded and none had an http.route, other than a catch-all: "+
+			"put Handler directly around the ServeMux that has the routes, or give the route with WithRoute or SetRoute "+
 			"(docs/http.md has the lines for chi, gin and echo)", manyRequests))
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
@@ -156,8 +157,13 @@ func captureReports(t *testing.T) reports {
 
 func (r reports) assertOne(want string) {
 	r.t.Helper()
-	if err := <-r.errs; !strings.Contains(err.Error(), want) {
-		r.t.Errorf("reported %q, want %q", err, want)
+	select {
+	case err := <-r.errs:
+		if !strings.Contains(err.Error(), want) {
+			r.t.Errorf("reported %q, want %q", err, want)
+		}
+	case <-time.After(10 * time.Second):
+		r.t.Errorf("nothing was reported, want %q", want)
 	}
 	r.assertNone()
 }

@@ -58,10 +58,18 @@ func (w *responseWriter) obstacle() string {
 		return w.broken
 	case w.isOverdue():
 		return errorTimeout
-	case errors.Is(w.exchange.Err(), context.Canceled):
+	case w.clientHasLeft():
 		return errorCanceled
 	}
 	return ""
+}
+
+// clientHasLeft goes by the context, which package http cancels with no cause. A cause is the program's
+// own, such as a signal that ends the server's BaseContext, and then the client still gets the answer.
+func (w *responseWriter) clientHasLeft() bool {
+	x := w.exchange
+	return errors.Is(x.Err(), context.Canceled) &&
+		(x.request.ProtoMajor > 2 || context.Cause(x.Context) == context.Canceled) //nolint:errorlint // A signal's cause passes errors.Is.
 }
 
 // ranOutOfTime reports whether a response whose status was in time has failed to end in time.

@@ -2,6 +2,7 @@ package httpmetrics_test
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"log"
 	"net"
@@ -128,6 +129,20 @@ func TestAClientThatLeavesBeforeTheStatusIsCanceled(t *testing.T) {
 			assertOutcome(t, s.metrics(), serverDuration, 1, 0, "canceled")
 		})
 	}
+}
+
+func TestAnAnswerAfterASignalEndedTheBaseContextIsRecordedAsSent(t *testing.T) {
+	t.Parallel()
+	overBothProtocols(t, "", func(t *testing.T, protocols *http.Protocols) {
+		base, stop := context.WithCancelCause(t.Context())
+		s := unstarted(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			stop(fmt.Errorf("terminated: %w", context.Canceled)) // as signal.NotifyContext does
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}))
+		s.Config.BaseContext = func(net.Listener) context.Context { return base }
+		got, _ := s.startWith(protocols).get("/")
+		assertOutcome(t, s.metrics(), serverDuration, 1, int64(got), "503")
+	})
 }
 
 func TestAnAnswerAfterTheWriteTimeoutIsATimeout(t *testing.T) {
