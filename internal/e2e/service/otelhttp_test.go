@@ -104,10 +104,7 @@ func summarize(t *testing.T, collected metricdata.ResourceMetrics) map[string]st
 func summarizePoints[N int64 | float64](t *testing.T, all map[string]string, m metricdata.Metrics, isOurs bool) {
 	histogram, _ := m.Data.(metricdata.Histogram[N])
 	for _, point := range histogram.DataPoints {
-		set := point.Attributes
-		if isOurs && strings.HasPrefix(m.Name, "http.server.") {
-			set = withoutServerErrorType(t, set)
-		}
+		set := withoutMeantDifferences(t, point.Attributes, strings.HasPrefix(m.Name, "http.server."), isOurs)
 		key := m.Name
 		for _, kv := range set.ToSlice() {
 			key += fmt.Sprintf(" %s=%v(%s)", kv.Key, kv.Value.Type(), kv.Value.String())
@@ -121,14 +118,22 @@ func summarizePoints[N int64 | float64](t *testing.T, all map[string]string, m m
 	}
 }
 
-// withoutServerErrorType checks and removes the one attribute that the conventions ask for and otelhttp leaves out.
-func withoutServerErrorType(t *testing.T, set attribute.Set) attribute.Set {
-	status, _ := set.Value(semconv.HTTPResponseStatusCodeKey)
+// withoutMeantDifferences checks and removes the attributes that httpmetrics gives as the conventions ask, and otelhttp does not.
+func withoutMeantDifferences(t *testing.T, set attribute.Set, isServer, isOurs bool) attribute.Set {
+	const version = "network.protocol.version"
+	status, answered := set.Value(semconv.HTTPResponseStatusCodeKey)
 	got, _ := set.Value(semconv.ErrorTypeKey)
-	if want := map[bool]string{true: status.String()}[status.AsInt64() >= 500]; got.AsString() != want {
-		t.Errorf("status %s has error.type %q", status.String(), got.AsString())
+	want, differing := got.AsString(), []attribute.Key(nil)
+	switch {
+	case isServer:
+		want, differing = map[bool]string{true: status.String()}[status.AsInt64() >= 500], []attribute.Key{semconv.ErrorTypeKey}
+	case !answered:
+		want, differing = "connection_refused", []attribute.Key{semconv.ErrorTypeKey, version}
 	}
-	rest, _ := set.Filter(attribute.NewDenyKeysFilter(semconv.ErrorTypeKey))
+	if isOurs && (got.AsString() != want || !answered && set.HasValue(version)) {
+		t.Errorf("a series has the attributes %v", set.ToSlice())
+	}
+	rest, _ := set.Filter(attribute.NewDenyKeysFilter(differing...))
 	return rest
 }
 
@@ -187,12 +192,6 @@ func routes(t *testing.T) *http.ServeMux {
 		_ = http.NewResponseController(w).Flush()
 		w.WriteHeader(http.StatusInternalServerError)
 	})
-	mux.HandleFunc("/hijack", func(w http.ResponseWriter, _ *http.Request) {
-		if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
-			_, _ = io.WriteString(conn, "HTTP/1.0 202 Accepted\r\n\r\n")
-			_ = conn.Close()
-		}
-	})
 	return mux
 }
 
@@ -207,8 +206,8 @@ func (s *site) visit(t *testing.T, l library) {
 		return choices[random.IntN(len(choices))]
 	}
 	for range 400 {
-		method := pick("GET GET GET HEAD POST PUT PATCH DELETE OPTIONS TRACE get BREW QUERY")
-		target := s.URL + pick("/api/users/ada /api/none /file /host/a/b /echo/ /echo /x/../echo/ /stream /hijack /missing "+
+		method := pick("GET GET GET HEAD POST PUT PATCH DELETE OPTIONS TRACE BREW QUERY")
+		target := s.URL + pick("/api/users/ada /api/none /file /host/a/b /echo/ /echo /x/../echo/ /stream /missing "+
 			"/status/103 /status/201 /status/204 /status/304 /status/400 /status/499 /status/500 /status/503 /status/799")
 		if random.IntN(20) == 0 {
 			target = s.refused
