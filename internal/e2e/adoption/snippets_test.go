@@ -31,6 +31,9 @@ var importPaths = func() map[string]string {
 	paths := map[string]string{
 		"sdkmetric": "go.opentelemetry.io/otel/sdk/metric",
 		"grpc":      "google.golang.org/grpc",
+		"chi":       "github.com/go-chi/chi/v5",
+		"echo":      "github.com/labstack/echo/v4",
+		"gin":       "github.com/gin-gonic/gin",
 		"nats":      "github.com/nats-io/nats.go",
 		"redis":     "github.com/redis/go-redis/v9",
 		"pgxpool":   "github.com/jackc/pgx/v5/pgxpool",
@@ -103,6 +106,11 @@ var given = map[string]string{
 		provider *otelmetrics.Provider
 		mux      *http.ServeMux`,
 	"docs/sql.md": `db *sql.DB`,
+	"docs/http.md": `
+		mux    *http.ServeMux
+		router chi.Router
+		engine *gin.Engine
+		e      *echo.Echo`,
 	"docs/statestore.md": `
 		mu          sync.RWMutex
 		sessions    map[string]string
