@@ -206,7 +206,7 @@ func (s *site) visit(t *testing.T, l library) {
 		return choices[random.IntN(len(choices))]
 	}
 	for range 400 {
-		method := pick("GET GET GET HEAD POST PUT PATCH DELETE OPTIONS TRACE BREW QUERY")
+		method := pick("GET GET GET HEAD POST PUT PATCH DELETE OPTIONS TRACE BREW PROPFIND") // otelhttp does not know QUERY
 		target := s.URL + pick("/api/users/ada /api/none /file /host/a/b /echo/ /echo /x/../echo/ /stream /missing "+
 			"/status/103 /status/201 /status/204 /status/304 /status/400 /status/499 /status/500 /status/503 /status/799")
 		if random.IntN(20) == 0 {
