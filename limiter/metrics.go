@@ -8,6 +8,7 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 
+	"github.com/weir/weir/internal/component"
 	"github.com/weir/weir/otelmetrics/instrument"
 	"github.com/weir/weir/semconv"
 )
@@ -26,7 +27,8 @@ type State struct {
 
 // Metrics records the limiter's metrics for a semaphore of your own. It is safe for concurrent use.
 type Metrics struct {
-	scope              *instrument.Scope
+	scope              *component.Scope
+	state              func() State
 	acquires, releases *instrument.Counter
 	waits              *instrument.Histogram
 	// Bound beforehand, because a closed scope makes no more handles.
@@ -54,13 +56,14 @@ func newMetrics(name string, state func() State, c config) (*Metrics, error) {
 	rejections := scope.CounterVec(semconv.InflightReadRejections)
 	m := &Metrics{
 		scope:    scope,
+		state:    state,
 		acquires: scope.Counter(semconv.InflightReadAcquireCount),
 		releases: scope.Counter(semconv.InflightReadReleaseCount),
 		waits:    scope.Histogram(semconv.InflightReadWaitDuration),
 		full:     rejections.With("full"), queueFull: rejections.With("queue_full"), timeout: rejections.With("timeout"),
 		canceled: rejections.With("canceled"), closed: rejections.With("closed"),
 	}
-	scope.GaugesFunc(func(o *instrument.Observer) { observe(o, state()) }, semconv.InflightReadLimit,
+	scope.GaugesFunc(func(o *instrument.Observer) { observe(o, m.state()) }, semconv.InflightReadLimit,
 		semconv.InflightReadUsage, semconv.InflightReadQueueSize, semconv.InflightReadPermitMaxAge)
 	if err := scope.Err(); err != nil {
 		return nil, errors.Join(fmt.Errorf("limiter: %w", err), scope.Close())

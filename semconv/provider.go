@@ -8,6 +8,10 @@ const (
 	WeirMetricNameKey   attribute.Key = "weir.metric.name"
 )
 
+// WeirInstanceKey tells apart limiters, uploaders and other components that are open at once
+// with the same name and attributes. The first does not have it, and the others count from 2.
+const WeirInstanceKey attribute.Key = "weir.instance"
+
 // Metrics of the provider itself.
 var (
 	WeirCallbackFailures = Metric{

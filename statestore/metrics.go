@@ -8,6 +8,7 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 
+	"github.com/weir/weir/internal/component"
 	"github.com/weir/weir/otelmetrics/instrument"
 	"github.com/weir/weir/semconv"
 )
@@ -27,7 +28,7 @@ func isBuiltIn(name string) bool {
 }
 
 type metrics struct {
-	scope    *instrument.Scope
+	scope    *component.Scope
 	failures *instrument.CounterVec
 	duration *instrument.Histogram
 }

@@ -7,9 +7,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 
+	"github.com/weir/weir/internal/component"
 	"github.com/weir/weir/otelmetrics/instrument"
 	"github.com/weir/weir/semconv"
 )
@@ -21,7 +21,7 @@ const ScopeName = "github.com/weir/weir/tiering"
 type instruments struct {
 	registry    *registry
 	tableSeries int
-	newScope    func(...instrument.Option) *instrument.Scope
+	scope       *component.Scope
 	failures    map[outcome]*instrument.Counter
 	durations   map[outcome]*instrument.Histogram
 	spare       atomic.Pointer[snapshot] // the last collection's, whose memory the next one uses
@@ -29,7 +29,7 @@ type instruments struct {
 	// mu orders the making and ending of series, which may wait for a collection
 	// and so stays outside the registry's lock. A collection never takes it.
 	mu            sync.Mutex
-	scopes        []*instrument.Scope
+	scopes        []*instrument.Scope // those beside scope, with other limits
 	tableFailures *instrument.CounterVec
 	limit         int64 // of the scope of tableFailures
 	live          int64 // this manager's part of liveTableSeries
@@ -40,17 +40,9 @@ var liveTableSeries atomic.Int64
 
 // newInstruments starts to export reg. Each collection calls catchUp first.
 func newInstruments(name string, c config, reg *registry, catchUp func()) (*instruments, error) {
-	if c.Provider == nil {
-		c.Provider = otel.GetMeterProvider() // now, so that a scope made later gets the same
-	}
-	in := &instruments{registry: reg, tableSeries: c.tableSeries}
-	in.newScope = func(opts ...instrument.Option) *instrument.Scope {
-		scope := c.NewScope(ScopeName, []attribute.KeyValue{semconv.TieringNameKey.String(name)}, opts...)
-		in.scopes = append(in.scopes, scope)
-		return scope
-	}
-	rounds := in.newScope()
-	failures, durations := rounds.CounterVec(semconv.TieringFailures), rounds.HistogramVec(semconv.TieringRoundDuration)
+	scope := c.NewScope(ScopeName, []attribute.KeyValue{semconv.TieringNameKey.String(name)})
+	in := &instruments{registry: reg, tableSeries: c.tableSeries, scope: scope}
+	failures, durations := scope.CounterVec(semconv.TieringFailures), scope.HistogramVec(semconv.TieringRoundDuration)
 	in.failures, in.durations = map[outcome]*instrument.Counter{}, map[outcome]*instrument.Histogram{}
 	for _, how := range []outcome{succeeded, reported, leaseExpired} {
 		in.durations[how] = durations.With(string(how))
@@ -61,14 +53,14 @@ func newInstruments(name string, c config, reg *registry, catchUp func()) (*inst
 	in.growTableFailures(2 * defaultTableSeries)
 
 	// Gauges do not linger, so WithTableSeries is all the bound that they need.
-	gauges := in.newScope(instrument.WithSeriesLimit(math.MaxInt))
+	gauges := in.withLimit(math.MaxInt)
 	gauges.GaugesFunc(func(o *instrument.Observer) { catchUp(); in.observe(o) },
 		semconv.TieringTables, semconv.TieringStaleness, semconv.TieringBacklog,
 		semconv.TieringTableLag, semconv.TieringTableLastSuccessTimestamp, semconv.TieringTableLastDuration,
 		semconv.TieringTableFreshnessTarget, semconv.TieringTablePendingTime,
 		semconv.TieringTableSize, semconv.TieringTableRecords, semconv.TieringTableBacklog)
 
-	var err error
+	err := scope.Err()
 	for _, scope := range in.scopes {
 		err = errors.Join(err, scope.Err())
 	}
@@ -76,6 +68,12 @@ func newInstruments(name string, c config, reg *registry, catchUp func()) (*inst
 		return nil, fmt.Errorf("tiering: %w", errors.Join(err, in.close()))
 	}
 	return in, nil
+}
+
+func (in *instruments) withLimit(series int) *instrument.Scope {
+	scope := in.scope.Another(instrument.WithSeriesLimit(series))
+	in.scopes = append(in.scopes, scope)
+	return scope
 }
 
 func (in *instruments) count(end ending) {
@@ -141,8 +139,7 @@ func (in *instruments) newFailureSeries(table string) *failureSeries {
 // ones. So the limit follows the number of live series.
 func (in *instruments) growTableFailures(limit int64) {
 	in.limit = limit
-	scope := in.newScope(instrument.WithSeriesLimit(int(min(limit, math.MaxInt32))))
-	in.tableFailures = scope.CounterVec(semconv.TieringTableFailures)
+	in.tableFailures = in.withLimit(int(min(limit, math.MaxInt32))).CounterVec(semconv.TieringTableFailures)
 }
 
 func (in *instruments) changeLive(n int64) (inProcess int64) {
@@ -205,5 +202,5 @@ func (in *instruments) close() error {
 	}
 	liveTableSeries.Add(-live)
 	in.spare.Store(nil)
-	return err
+	return errors.Join(err, in.scope.Close())
 }

@@ -9,6 +9,7 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 
+	"github.com/weir/weir/internal/component"
 	"github.com/weir/weir/internal/report"
 	"github.com/weir/weir/otelmetrics/instrument"
 	"github.com/weir/weir/semconv"
@@ -24,14 +25,16 @@ const (
 // [Metrics.RecordSuccess] or [Metrics.RecordFailure].
 //
 // It is safe for concurrent use. A negative number is left out, and reported to
-// otel.Handle at most once in ten minutes.
+// otel.Handle once.
 //
 // The error.type of an upload or an attempt is permanent if its error is [Permanent],
 // timeout if it is context.DeadlineExceeded or its Timeout method says so,
 // canceled if it is context.Canceled or [ErrClosed], and otherwise _OTHER.
+// A batch that an Uploader fails before its first attempt counts as a request and a
+// failure, so upload.failures never exceeds upload.requests.
 type Metrics struct {
 	name  string
-	scope *instrument.Scope
+	scope *component.Scope
 
 	requests, retries    *instrument.Counter
 	failures, rejections *instrument.CounterVec

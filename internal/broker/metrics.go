@@ -14,8 +14,8 @@ import (
 	"github.com/weir/weir/semconv"
 )
 
-// ObserveQueue reports a queue's metrics until stop is called.
-func ObserveQueue(c component.Config, scopeName, topic string, stats func() Stats) (stop func()) {
+// ObserveQueue reports a queue's metrics, and those that its own functions define, until stop is called.
+func ObserveQueue(c component.Config, scopeName, topic string, stats func() Stats, own ...func(*instrument.Scope)) (stop func()) {
 	return Observe(c, scopeName, []attribute.KeyValue{semconv.WeirQueueTopicKey.String(topic)}, func(scope *instrument.Scope) {
 		scope.CounterFunc(semconv.WeirQueuePublished, func() int64 { return stats().Published })
 		scope.CounterFunc(semconv.WeirQueueDropped, func() int64 { return stats().Dropped })
@@ -24,6 +24,9 @@ func ObserveQueue(c component.Config, scopeName, topic string, stats func() Stat
 			o.Set(semconv.WeirQueueUsage, float64(s.Bytes))
 			o.Set(semconv.WeirQueueLimit, float64(s.MaxBytes))
 		}, semconv.WeirQueueUsage, semconv.WeirQueueLimit)
+		for _, define := range own {
+			define(scope)
+		}
 	})
 }
 
@@ -34,9 +37,9 @@ func Observe(c component.Config, scopeName string, identity []attribute.KeyValue
 	if !ok {
 		m = NewMovable(c.Provider)
 	}
-	b := &binding{open: func(to metric.MeterProvider) *instrument.Scope {
+	b := &binding{open: func(to metric.MeterProvider) *component.Scope {
 		scope := component.Config{Provider: to, Attributes: c.Attributes}.NewScope(scopeName, identity)
-		define(scope)
+		define(scope.Scope)
 		return scope
 	}}
 	m.mu.Lock()
@@ -61,8 +64,8 @@ type Movable struct {
 }
 
 type binding struct {
-	open  func(metric.MeterProvider) *instrument.Scope
-	scope *instrument.Scope
+	open  func(metric.MeterProvider) *component.Scope
+	scope *component.Scope
 }
 
 func (b *binding) close() {

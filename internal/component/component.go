@@ -1,5 +1,5 @@
 // Package component holds what all instrumented components share: their settings,
-// and the time that they get to shut down.
+// their scope, and the time that they get to shut down.
 package component
 
 import (
@@ -8,8 +8,6 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
-
-	"github.com/weir/weir/otelmetrics/instrument"
 )
 
 // Config is what WithMeterProvider and WithAttributes set.
@@ -24,13 +22,4 @@ func CheckName(name string) error {
 		return errors.New("the name is empty")
 	}
 	return nil
-}
-
-// NewScope returns the component's scope. Its identity wins over the user's attributes.
-func (c Config) NewScope(scopeName string, identity []attribute.KeyValue, opts ...instrument.Option) *instrument.Scope {
-	return instrument.NewScope(scopeName, append([]instrument.Option{
-		instrument.WithMeterProvider(c.Provider),
-		instrument.WithAttributes(c.Attributes...),
-		instrument.WithAttributes(identity...),
-	}, opts...)...)
 }

@@ -3,8 +3,6 @@ package diskqueue
 import (
 	"fmt"
 
-	"go.opentelemetry.io/otel/attribute"
-
 	"github.com/weir/weir/internal/broker"
 	"github.com/weir/weir/internal/report"
 	"github.com/weir/weir/otelmetrics/instrument"
@@ -14,14 +12,10 @@ import (
 // ScopeName is the instrumentation scope of the queue's metrics.
 const ScopeName = "github.com/weir/weir/otelmetrics/queue/boltqueue"
 
-func (q *Queue) identity() []attribute.KeyValue {
-	return []attribute.KeyValue{semconv.WeirQueueTopicKey.String(q.currentSettings().Topic)}
-}
-
 // observe reports the queue's metrics until stop is called.
 func (q *Queue) observe() (stop func()) {
-	stopQueue := broker.ObserveQueue(q.options.Config, ScopeName, q.currentSettings().Topic, func() broker.Stats { return broker.Stats(q.Stats()) })
-	stopDisk := broker.Observe(q.options.Config, ScopeName, q.identity(), func(scope *instrument.Scope) {
+	stats := func() broker.Stats { return broker.Stats(q.Stats()) }
+	return broker.ObserveQueue(q.options.Config, ScopeName, q.currentSettings().Topic, stats, func(scope *instrument.Scope) {
 		scope.CounterFunc(semconv.WeirQueueDiskLost, func() int64 { return q.DiskStats().Lost })
 		scope.GaugesFunc(func(o *instrument.Observer) {
 			stats, failing := q.DiskStats(), 0.0
@@ -32,10 +26,6 @@ func (q *Queue) observe() (stop func()) {
 			o.Set(semconv.WeirQueueDiskPending, float64(stats.Pending))
 		}, semconv.WeirQueueDiskFailing, semconv.WeirQueueDiskPending)
 	})
-	return func() {
-		stopQueue()
-		stopDisk()
-	}
 }
 
 func (q *Queue) reportDisk(cause error) {
