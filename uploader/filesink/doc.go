@@ -12,7 +12,9 @@
 // its items are acknowledged. Only its owner can read it, unless the sink comes
 // from [NewWithMode].
 //
-// The sink never writes outside its folder, not even through a symbolic link.
+// The sink never writes outside its folder, not even through a symbolic link. Its
+// whole tree must be on one file system, and it never removes a folder. On Windows
+// folders are not synced, so a power cut can undo a recent rename.
 //
 // Names that start with a dot are files still being written: readers should skip them.
 package filesink

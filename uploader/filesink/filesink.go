@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/weir/weir/uploader"
@@ -25,6 +26,7 @@ type Sink struct {
 	fileMode, folderMode fs.FileMode
 	ignoreUmask          bool
 	sync                 func(*os.File) error
+	remade               atomic.Bool // the folder was found missing after New
 }
 
 var _ uploader.Discarder = (*Sink)(nil)
@@ -71,8 +73,11 @@ func (s *Sink) Path(batchID string) string { return filepath.Join(s.dir, batchID
 // Put writes the batch to a temporary file, syncs it, renames it into its
 // partition's folder and syncs the folders. A lack of permission and a name that
 // is too long are permanent. Other errors, such as a full disk, are not.
+//
+// If the sink's own folder has been removed, Put makes it again. It does not make
+// that folder's parent, whose absence may mean that a volume is not mounted.
 func (s *Sink) Put(ctx context.Context, b uploader.Batch) error {
-	return s.change(ctx, b.ID, func(root *os.Root, name string) error {
+	return s.change(ctx, b.ID, s.openOrRemake, func(root *os.Root, name string) error {
 		temp := strings.Replace(tempPattern, "*", rand.Text(), 1)
 		err := s.write(root, temp, b.Data)
 		if err == nil {
@@ -94,19 +99,20 @@ func (s *Sink) Put(ctx context.Context, b uploader.Batch) error {
 
 // Discard durably removes a batch's file, and leaves its folder. A file that is absent is not an error.
 func (s *Sink) Discard(ctx context.Context, batchID string) error {
-	return s.change(ctx, batchID, func(root *os.Root, name string) error {
+	err := s.change(ctx, batchID, os.OpenRoot, func(root *os.Root, name string) error {
 		if err := root.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
-		if err := s.syncFolder(filepath.Dir(s.Path(batchID))); !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-		return nil
+		return s.syncFolder(filepath.Dir(s.Path(batchID)))
 	})
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil // a folder above the file is absent too
+	}
+	return err
 }
 
 // change calls f with the sink's folder and the name of the batch's file in it, and classifies the error.
-func (s *Sink) change(ctx context.Context, batchID string, f func(root *os.Root, name string) error) error {
+func (s *Sink) change(ctx context.Context, batchID string, open func(dir string) (*os.Root, error), f func(root *os.Root, name string) error) error {
 	name, err := filepath.Localize(batchID)
 	if err != nil || strings.Contains("/"+batchID, "/.") || strings.Contains(batchID, `\`) {
 		return uploader.Permanent(fmt.Errorf("filesink: batch ID %q is not a relative path of plain names", batchID))
@@ -114,7 +120,7 @@ func (s *Sink) change(ctx context.Context, batchID string, f func(root *os.Root,
 	if err := ctx.Err(); err != nil {
 		return classify(err)
 	}
-	root, err := os.OpenRoot(s.dir)
+	root, err := open(s.dir)
 	if err != nil {
 		return classify(err)
 	}

@@ -17,6 +17,26 @@ func (s *Sink) makeOwnFolder(dir string) error {
 	if err := s.makeOwnFolder(parent); err != nil {
 		return err
 	}
+	if err := s.makeFolderInParent(dir); err != nil {
+		return err
+	}
+	return s.syncFolder(parent)
+}
+
+// openOrRemake opens the sink's own folder, which a clean-up job may have removed.
+func (s *Sink) openOrRemake(dir string) (*os.Root, error) {
+	if root, err := os.OpenRoot(dir); !errors.Is(err, fs.ErrNotExist) {
+		return root, err
+	}
+	s.remade.Store(true)
+	if err := s.makeFolderInParent(dir); err != nil {
+		return nil, err
+	}
+	return os.OpenRoot(dir)
+}
+
+func (s *Sink) makeFolderInParent(dir string) error {
+	parent := filepath.Dir(dir)
 	root, err := os.OpenRoot(parent)
 	if err != nil {
 		return err
@@ -25,7 +45,7 @@ func (s *Sink) makeOwnFolder(dir string) error {
 	if err := s.makeFolders(root, filepath.Base(dir)); err != nil {
 		return &fs.PathError{Op: "in", Path: parent, Err: err}
 	}
-	return s.syncFolder(parent)
+	return nil
 }
 
 // makeFolders creates dir below root, and those of its parents that are missing. It syncs nothing.
@@ -55,13 +75,19 @@ func (s *Sink) makeFolders(root *os.Root, dir string) error {
 }
 
 // syncFolders syncs a partition's folder and each one above it, up to the sink's
-// own. That a folder exists does not show that it is on disk: another worker may
-// have just made it, or an earlier attempt or process that did not get to sync it.
+// own, or to its parent if it was made again. That a folder exists does not show that
+// it is on disk: another worker may have just made it, or an earlier attempt or
+// process that did not get to sync it.
 func (s *Sink) syncFolders(dir string) error {
-	if err := s.syncFolder(filepath.Join(s.dir, dir)); err != nil || dir == "." {
+	switch err := s.syncFolder(filepath.Join(s.dir, dir)); {
+	case err != nil:
 		return err
+	case dir != ".":
+		return s.syncFolders(filepath.Dir(dir))
+	case s.remade.Load():
+		return s.syncFolder(filepath.Dir(s.dir))
 	}
-	return s.syncFolders(filepath.Dir(dir))
+	return nil
 }
 
 func (s *Sink) syncFolder(path string) error {

@@ -56,6 +56,34 @@ func TestEveryFolderAboveAFileIsSyncedEvenIfAFailedAttemptMadeIt(t *testing.T) {
 	}
 }
 
+func TestTheSinksOwnFolderIsMadeAgainButNotItsParent(t *testing.T) {
+	parent := filepath.Join(t.TempDir(), "volume")
+	s, err := NewWithMode(filepath.Join(parent, "events"), 0o664)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var synced []string
+	s.sync = func(f *os.File) error { synced = append(synced, f.Name()); return nil }
+	for _, id := range []string{"id", "orders/id"} {
+		if err := errors.Join(os.RemoveAll(s.dir), s.Discard(t.Context(), id)); err != nil {
+			t.Fatal(err)
+		}
+		synced = nil
+		put(t, s, id, "x")
+		wantFiles(t, s, id+"=x")
+		if made, err := os.Stat(s.dir); err != nil || made.Mode().Perm() != 0o775 || !slices.Contains(synced, parent) {
+			t.Errorf("the folder is %v (%v), after syncing %q", made, err, synced)
+		}
+	}
+
+	if err := os.RemoveAll(parent); err != nil {
+		t.Fatal(err)
+	}
+	if err := s.Put(t.Context(), uploader.Batch{ID: "id"}); !errors.Is(err, fs.ErrNotExist) || uploader.IsPermanent(err) {
+		t.Errorf("without the parent, Put = %v", err)
+	}
+}
+
 func TestASymbolicLinkDoesNotLeadOutOfTheFolder(t *testing.T) {
 	parent := t.TempDir()
 	s, outside := newSink(t, filepath.Join(parent, "sink")), newSink(t, filepath.Join(parent, "outside"))
