@@ -70,6 +70,7 @@ func TestClosingAgainDoesNotWaitForAStuckDiscard(t *testing.T) {
 			t.Fatal(err)
 		}
 		time.Sleep(2 * time.Minute)
+		wantIs(t, u.Flush(t.Context()), context.DeadlineExceeded)
 		for _, want := range []time.Duration{30 * time.Second, 0} {
 			start := time.Now()
 			wantEqual(t, "the error of Close", u.Close(t.Context()), nil)

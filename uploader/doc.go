@@ -9,16 +9,17 @@
 //	if err != nil {
 //		return err
 //	}
-//	defer up.Close(ctx)
 //
 //	receipt, err := up.Submit(ctx, event) // copies event
 //	if err != nil {
-//		return err
+//		return errors.Join(err, up.Close(ctx))
 //	}
 //	location, err := receipt.Wait(ctx) // the batch's ID, and the event's place in it
+//	return errors.Join(err, up.Close(ctx))
 //
 // Every accepted item gets exactly one outcome, that of its batch. Wait on its
 // [Receipt] to learn it, or wait for many at once with [Uploader.Flush].
+// Flush and [Uploader.Close] return an error for all that was given up since the last Flush.
 // Items that are submitted and waited for one by one each pay the batching delay.
 //
 // # Partitions
@@ -28,7 +29,9 @@
 //
 //	receipt, err := up.SubmitTo(ctx, "orders/dt=2026-12-25", row)
 //
-// A batch holds one partition, and is stored under that path.
+// A batch holds one partition, and is stored under that path. Every other upload
+// goes to the partitions in turn, and the rest to the oldest batch. So a quiet
+// partition does not wait behind a backlog, which still gets half of the uploads.
 //
 // # Sinks
 //

@@ -42,10 +42,19 @@ type interruptedError struct{ error }
 
 func (e *interruptedError) Unwrap() error { return e.error }
 
-// undeliveredError wraps the errors of many batches, and prints only the first.
+// maxCauses bounds the memory of an uploader that keeps failing and is never flushed.
+const maxCauses = 100
+
+// undeliveredError counts the items of batches that were given up. It wraps the
+// errors of the first ones and of the latest, and prints only the first.
 type undeliveredError struct {
-	items   int
+	items   int64
 	batches []error
+}
+
+func (e *undeliveredError) add(b *batch) {
+	e.items += int64(b.items)
+	e.batches = append(e.batches[:min(len(e.batches), maxCauses-1)], b.err)
 }
 
 func (e *undeliveredError) Error() string {

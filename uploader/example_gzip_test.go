@@ -37,10 +37,12 @@ func ExampleSink_gzip() {
 	defer os.RemoveAll(dir)
 	files := must(filesink.New(dir))
 	up := must(uploader.New("lake", gzipSink{files}, uploader.WithIDSuffix(".jsonl.gz")))
-	defer up.Close(ctx)
 
 	receipt := must(up.SubmitTo(ctx, "orders", []byte(`{"order":17}`+"\n")))
 	at := must(receipt.Wait(ctx))
+	if err := up.Close(ctx); err != nil {
+		panic(err)
+	}
 
 	stored := must(os.ReadFile(files.Path(at.BatchID)))
 	data := must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(stored)))))

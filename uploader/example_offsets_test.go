@@ -69,7 +69,6 @@ func ExampleReceipt_Done() {
 		fmt.Println(err)
 		return
 	}
-	defer up.Close(ctx)
 
 	messages := make(chan message, 4)
 	for offset, table := range []string{"orders", "users", "audit", "orders"} {
@@ -77,6 +76,7 @@ func ExampleReceipt_Done() {
 	}
 	close(messages)
 	err = ingest(ctx, up, messages, func(offset int64) { fmt.Println("committed", offset) })
+	err = errors.Join(err, up.Close(ctx))
 	fmt.Println("denied:", errors.Is(err, errDenied))
 	// Output:
 	// committed 0

@@ -58,11 +58,11 @@ func ExampleWithOrdered() {
 	}
 	_, err = wal.Submit(ctx, []byte("entry 2"))
 	fmt.Println("entry 2 refused:", errors.Is(err, uploader.ErrClosed))
-	fmt.Println(wal.Close(ctx))
+	fmt.Println("Close says why:", errors.Is(wal.Close(ctx), errRevoked))
 	// Output:
 	// entry 1 failed: true
 	// entry 2 refused: true
-	// <nil>
+	// Close says why: true
 }
 
 func ExampleNewMetrics() {

@@ -67,6 +67,7 @@ func (u *Uploader) submitSlow(ctx context.Context, partition string, item []byte
 }
 
 // TrySubmitTo is [Uploader.SubmitTo], but returns [ErrFull] instead of waiting.
+// It takes no place in the line of blocked calls: use SubmitTo for a partition that must get its turn.
 func (u *Uploader) TrySubmitTo(partition string, item []byte) (Receipt, error) {
 	u.mu.Lock()
 	receipt, err := u.offer(partition, item)

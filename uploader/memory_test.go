@@ -45,8 +45,8 @@ func TestWhatASlowSinkHoldsUpStaysWithinTwiceTheLimit(t *testing.T) {
 					t.Errorf("the intake ended with %v", err)
 				}
 				close(release)
-				if err := u.Close(t.Context()); err != nil {
-					t.Error(err)
+				if err := u.Close(t.Context()); (err != nil) != (name == "stragglers only") {
+					t.Errorf("Close = %v", err)
 				}
 				synctest.Wait()
 				total := 0

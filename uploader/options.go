@@ -54,7 +54,8 @@ func setting[T ~int | ~int64](name string, value, least T, field func(*config) *
 
 // WithMaxDelay sets how long after its first item a batch closes. The default
 // is 10 ms. With 0, each item is a batch. Once an uploader has partitions, a batch
-// that must then wait for a worker goes on taking items until it gets one.
+// that must then wait for a worker goes on taking items until it gets one, so a
+// slow sink gets larger batches and not more of them.
 func WithMaxDelay(d time.Duration) Option {
 	return setting("WithMaxDelay", d, 0, func(c *config) *time.Duration { return &c.maxDelay })
 }
@@ -71,8 +72,13 @@ func WithMaxBatchItems(n int) Option {
 }
 
 // WithMaxInFlightBytes limits the bytes that are accepted and have no outcome
-// yet. The uploader's memory stays within about twice that. The default is
-// 100 MiB, or the largest batch if that is more.
+// yet. At the limit, all open batches are due at once. The default is 100 MiB, or
+// the largest batch if that is more. Setting it below [WithMaxBatchBytes] is an error.
+//
+// The uploader's memory has a budget of twice the limit plus 128 KiB. That also covers
+// spare buffer capacity, about a byte for each small item, 768 bytes and the partition's
+// name for each batch, and what stragglers hold. Tiny items or tiny batches can use it
+// up, and Submit then blocks before the payload reaches its limit.
 func WithMaxInFlightBytes(n int64) Option {
 	return setting("WithMaxInFlightBytes", n, 1, func(c *config) *int64 { return &c.maxInFlightBytes })
 }
@@ -84,13 +90,17 @@ func WithWorkers(n int) Option {
 }
 
 // WithMaxAttempts sets the attempts after which a batch is given up. The default
-// is 3. With 0 it is retried until the context given to [Uploader.Close] ends.
+// is 8, which with the default backoff outlasts an outage of 45 s. With 0 a batch
+// is retried until the context given to [Uploader.Close] ends.
 func WithMaxAttempts(n int) Option {
 	return setting("WithMaxAttempts", n, 0, func(c *config) *int { return &c.maxAttempts })
 }
 
 // WithAttemptTimeout sets the time after which an attempt has failed, whether
 // or not the sink returns. The default is 30 s.
+//
+// A call that outlives its attempt is a straggler, and keeps its bytes while it runs.
+// With four stragglers for each worker, attempts fail as timeouts without calling the sink.
 func WithAttemptTimeout(d time.Duration) Option {
 	return setting("WithAttemptTimeout", d, 1, func(c *config) *time.Duration { return &c.attemptTimeout })
 }
@@ -147,7 +157,7 @@ func WithAttributes(attributes ...attribute.KeyValue) Option {
 
 func newConfig(name string, opts []Option) (config, error) {
 	c := config{
-		maxDelay: 10 * time.Millisecond, workers: 5, maxAttempts: 3, attemptTimeout: 30 * time.Second,
+		maxDelay: 10 * time.Millisecond, workers: 5, maxAttempts: 8, attemptTimeout: 30 * time.Second,
 		firstBackoff: 500 * time.Millisecond, maxBackoff: 30 * time.Second,
 		err: component.CheckName(name),
 	}

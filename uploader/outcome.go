@@ -80,6 +80,10 @@ func (u *Uploader) settle(b *batch) {
 		u.stats.DeliveredItems += int64(b.items)
 	} else {
 		u.stats.FailedItems += int64(b.items)
+		u.undelivered.add(b)
+		for e := u.flushes.Front(); e != nil; e = e.Next() {
+			e.Value.(*undeliveredError).add(b)
+		}
 		u.reportFailure(b.err)
 		if b.stored {
 			u.discard(b.id)
@@ -104,7 +108,7 @@ func (u *Uploader) release(b *batch) {
 // reportFailure logs a failed batch, for callers that drop their receipts.
 func (u *Uploader) reportFailure(err error) {
 	if u.ctx.Err() != nil {
-		return // Close returns these failures
+		return // Close reports these failures together
 	}
 	err = u.failureReports.Filter("batch", fmt.Errorf("%w (uploader %q, failed items so far: %d)", err, u.name, u.stats.FailedItems))
 	if err == nil {

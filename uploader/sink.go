@@ -12,13 +12,14 @@ type Sink interface {
 	// nil once it is durable. It is called from several goroutines at once, and
 	// should return when the context ends. It must not change the batch's
 	// bytes, or keep them after it returns. An error is retried unless it is
-	// [Permanent].
+	// [Permanent], and a panic counts as such.
 	Put(context.Context, Batch) error
 }
 
 // Discarder is a [Sink] that can remove a batch. It is asked to when a batch
 // that it stored is reported as failed all the same: the call to Put outlived
-// its timeout, or an earlier batch was given up under [WithOrdered].
+// its timeout, or an earlier batch was given up under [WithOrdered]. That may
+// be after Close. A discard that fails is logged and not repeated.
 type Discarder interface {
 	Sink
 	// Discard removes the batch. One that is absent is not an error.

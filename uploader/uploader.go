@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -34,6 +35,9 @@ type Uploader struct {
 	unsettled list.List // of *batch without an outcome, in the order in which they became ready
 	batches   uint64    // opened so far
 	workers   int       // running now
+
+	undelivered undeliveredError // what was given up since the last Flush returned
+	flushes     list.List        // of *undeliveredError, one for each Flush or Close under way
 
 	firstFailed *batch // under WithOrdered, the earliest batch given up
 	settling    bool   // under WithOrdered, a worker is handing out outcomes
@@ -89,23 +93,27 @@ func (u *Uploader) Stats() Stats {
 }
 
 // Flush closes the open batches, and waits until every item accepted before the
-// call has its outcome. Its error wraps their failures, except those that were
-// known before the call. If ctx ends first, the error wraps ctx's too, and the uploads go on.
+// call has its outcome. If ctx ends first, the error wraps ctx's, and the uploads go on.
+//
+// If any items were given up since the last Flush returned, the error says how many,
+// and wraps the errors of up to 100 of their batches. It does so whether or not their
+// receipts were read. Calls that overlap each get these failures.
 func (u *Uploader) Flush(ctx context.Context) error {
 	u.mu.Lock()
-	batches := u.flush()
+	batches, flush := u.startFlush()
 	u.mu.Unlock()
 	if err := await(ctx, batches); err != nil {
-		return errors.Join(fmt.Errorf("uploader: flush: %w", err), failures(batches))
+		return errors.Join(fmt.Errorf("uploader: flush: %w", err), u.endFlush(flush))
 	}
-	return failures(batches)
+	return u.endFlush(flush)
 }
 
 // Close refuses further items, wakes blocked calls to Submit with [ErrClosed],
-// and flushes until ctx ends. It then fails what is left with ErrClosed. Its
-// error says how many items were not delivered during the call, and wraps why.
+// and flushes until ctx ends. It then fails what is left with ErrClosed. Like
+// [Uploader.Flush], it returns an error for all that was given up since the last Flush.
 //
-// A ctx that is already cancelled, as a signal's is, still gets 5 s.
+// Give ctx a deadline: without one, Close waits until each batch has had all its
+// attempts. A ctx that is already cancelled or past its deadline still gets 5 s.
 // Closing again does nothing. Calls that overlap all wait, until the first of
 // their contexts ends.
 func (u *Uploader) Close(ctx context.Context) error {
@@ -118,17 +126,22 @@ func (u *Uploader) Close(ctx context.Context) error {
 		return nil
 	}
 	u.closeIntake(ErrClosed)
-	batches := u.flush() // under the same lock, or the last batch could fail unseen in between
+	batches, flush := u.startFlush()
 	u.mu.Unlock()
 
 	cause := ErrClosed
-	if err := await(ctx, batches); err != nil {
-		cause = fmt.Errorf("%w: %w", ErrClosed, err)
+	ended := await(ctx, batches)
+	if ended != nil {
+		cause = fmt.Errorf("%w: %w", ErrClosed, ended)
 	}
 	u.abort(cause)
 	u.goroutines.Wait()
 	u.awaitBackground(ctx)
-	err := errors.Join(failures(batches), u.metrics.Close())
+	err := errors.Join(u.endFlush(flush), u.metrics.Close())
+	if ended != nil && err != nil {
+		// Nothing else logs these items, and a deferred Close drops its error.
+		report.Handle(fmt.Errorf("%w (uploader %q ran out of time to close)", err, u.name))
+	}
 
 	u.mu.Lock()
 	defer u.mu.Unlock()
@@ -154,8 +167,9 @@ func (u *Uploader) awaitBackground(ctx context.Context) {
 	}
 }
 
-// flush closes the open batches and returns all that have no outcome. It is called with u.mu held.
-func (u *Uploader) flush() []*batch {
+// startFlush closes the open batches, and returns all that have no outcome and
+// the call's place in u.flushes. It is called with u.mu held.
+func (u *Uploader) startFlush() ([]*batch, *list.Element) {
 	u.markAllDue()
 	batches := make([]*batch, 0, u.unsettled.Len())
 	for e := u.unsettled.Front(); e != nil; e = e.Next() {
@@ -163,7 +177,18 @@ func (u *Uploader) flush() []*batch {
 		u.closeBatch(b)
 		batches = append(batches, b)
 	}
-	return batches
+	return batches, u.flushes.PushBack(&undeliveredError{u.undelivered.items, slices.Clone(u.undelivered.batches)})
+}
+
+// endFlush returns what was given up before the flush and during it, which later ones leave out.
+func (u *Uploader) endFlush(flush *list.Element) error {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.undelivered = undeliveredError{}
+	if undelivered := u.flushes.Remove(flush).(*undeliveredError); undelivered.items > 0 {
+		return undelivered
+	}
+	return nil
 }
 
 func await(ctx context.Context, batches []*batch) error {
@@ -173,19 +198,4 @@ func await(ctx context.Context, batches []*batch) error {
 		}
 	}
 	return nil
-}
-
-// failures returns one error for those of the batches that have failed so far.
-func failures(batches []*batch) error {
-	var undelivered undeliveredError
-	for _, b := range batches {
-		if b.settled() && b.err != nil {
-			undelivered.items += b.items
-			undelivered.batches = append(undelivered.batches, b.err)
-		}
-	}
-	if undelivered.items == 0 {
-		return nil
-	}
-	return &undelivered
 }

@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/uploader"
 )
 
@@ -50,6 +51,75 @@ func TestFlushWrapsEveryFailure(t *testing.T) {
 	})
 }
 
+func TestFlushAndCloseReturnWhatWasGivenUpSinceTheLastFlush(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, func(ctx context.Context, b uploader.Batch) error {
+			for b.Data = range b.Items() { // the last item scripts the batch
+			}
+			return scripted(ctx, b)
+		}, uploader.WithMaxBatchItems(3))
+		lose := func(items int) {
+			for range items {
+				r.submit("1s fail")
+			}
+			time.Sleep(time.Hour)
+		}
+		lose(1000)
+		wantUndelivered(t, r.Flush(t.Context()), "1000 items")
+		wantIs(t, r.Flush(t.Context()), nil)
+
+		r.submit("9s fail") // it fails after a Flush has stopped waiting for it
+		wantIs(t, r.Flush(within(t, time.Second)), context.DeadlineExceeded)
+		lose(1000)
+		r.submit("1h")
+		err := r.Close(within(t, time.Second))
+		wantUndelivered(t, err, "1002 items")
+		wantIs(t, err, uploader.ErrClosed)
+		wantIs(t, r.Close(t.Context()), nil)
+	})
+}
+
+func TestFlushesThatOverlapEachGetTheFailures(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, first := newRig(t, scripted), make(chan error)
+		wantIs(t, r.outcome(r.submit("1s fail")), errSink)
+		r.submit("1s fail")
+		go func() { first <- r.Flush(t.Context()) }()
+		synctest.Wait()
+		r.submit("2s")
+		wantUndelivered(t, r.Flush(t.Context()), "2 items")
+		wantUndelivered(t, <-first, "2 items")
+		wantIs(t, r.Close(t.Context()), nil)
+	})
+}
+
+func wantUndelivered(t *testing.T, err error, items string) {
+	t.Helper()
+	if !errors.Is(err, errSink) || !strings.Contains(err.Error(), ": "+items+" were not delivered") {
+		t.Errorf("the error is %v, want %s and the sink's error", err, items)
+	}
+}
+
+func TestTheDefaultsOutlastAnOutageOf45Seconds(t *testing.T) {
+	for range 10 { // the pauses are random
+		synctest.Test(t, func(t *testing.T) {
+			start := time.Now()
+			r := newRig(t, func(context.Context, uploader.Batch) error {
+				if time.Since(start) < 45*time.Second {
+					return errSink
+				}
+				return nil
+			})
+			for range 50 {
+				r.submit("x")
+				time.Sleep(time.Second)
+			}
+			wantIs(t, r.Close(t.Context()), nil)
+			wantEqual(t, "delivered items", r.Stats().DeliveredItems, 50)
+		})
+	}
+}
+
 func TestGivingUpOnFlushOrWaitLeavesTheUploadGoing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, scripted)
@@ -72,13 +142,14 @@ func TestCloseFailsWhatItsDeadlineLeavesAndSaysHowMany(t *testing.T) {
 		for range 7 {
 			receipts = append(receipts, r.submit("x"))
 		}
-		blocked, start := r.submitBlocked(t.Context(), "x"), time.Now()
+		blocked, start, logged := r.submitBlocked(t.Context(), "x"), time.Now(), testkit.CaptureErrors(t)
 
 		err := r.Close(within(t, 3*time.Second))
 		wantIs(t, err, uploader.ErrClosed, context.DeadlineExceeded)
 		if !strings.Contains(err.Error(), "5 items were not delivered") {
 			t.Errorf("Close = %v", err)
 		}
+		wantEqual(t, "losses logged", len(logged.Containing("5 items were not delivered")), 1)
 		wantEqual(t, "time taken", time.Since(start), 3*time.Second)
 		wantIs(t, <-blocked, uploader.ErrClosed)
 		wantIs(t, r.outcome(receipts[1]), nil)

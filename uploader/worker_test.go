@@ -51,7 +51,7 @@ func TestATimeoutOnTheLastAttemptFailsTheBatch(t *testing.T) {
 				return errSink
 			}
 			return takes(time.Hour)(ctx, b)
-		}, uploader.WithBackoff(0, 0))
+		}, uploader.WithBackoff(0, 0), uploader.WithMaxAttempts(3))
 		wantIs(t, r.outcome(r.submit("x")), context.DeadlineExceeded)
 		r.metrics.AssertCounter("upload.failures", 1)
 		r.metrics.AssertCounter("upload.failures", 1, errorType("timeout"))
@@ -113,7 +113,7 @@ func TestAStragglerDelaysNothingKeepsItsBytesAndIsDiscarded(t *testing.T) {
 			wantIs(t, r.outcome(r.submit("later")), nil)
 		}
 		wantEqual(t, "stragglers", r.Stats().Stragglers, 1)
-		wantIs(t, r.Close(t.Context()), nil)
+		wantIs(t, r.Close(t.Context()), context.DeadlineExceeded)
 		wantEqual(t, "time taken", time.Since(start), 30*time.Second)
 
 		time.Sleep(time.Hour)
@@ -172,7 +172,7 @@ func TestFailuresAreReportedOnceAMinuteAndFailedDiscardsAlways(t *testing.T) {
 			wantIs(t, err, nil)
 			time.Sleep(10 * time.Second)
 		}
-		wantIs(t, up.Close(t.Context()), nil)
+		wantIs(t, up.Close(t.Context()), context.DeadlineExceeded)
 	})
 	wantEqual(t, "reported failures", len(reported.Containing(`uploader "events", failed items`)), 2)
 	wantEqual(t, "reported discards", len(reported.Containing("could not discard")), 10)
@@ -225,6 +225,6 @@ func TestASinksOwnUseOfPackageBackoffDoesNotEndTheRetries(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, func(context.Context, uploader.Batch) error { return backoff.Permanent(errSink) })
 		wantIs(t, r.outcome(r.submit("x")), errSink)
-		wantEqual(t, "attempts", len(r.store.seen()), 3)
+		wantEqual(t, "attempts", len(r.store.seen()), 8)
 	})
 }

@@ -144,7 +144,7 @@ func (p *pipeline) openUploads() (err error) {
 		return err
 	}
 	p.uploads, err = uploader.New("tables", p.faulty(p.tables), uploader.WithMaxDelay(400*time.Millisecond),
-		uploader.WithMaxInFlightBytes(8<<20), uploader.WithBackoff(50*time.Millisecond, time.Second))
+		uploader.WithMaxInFlightBytes(8<<20), uploader.WithMaxAttempts(3), uploader.WithBackoff(50*time.Millisecond, time.Second))
 	if err != nil {
 		return err
 	}

@@ -77,6 +77,10 @@ func (s *Sink) Key(batchID string) string { return s.prefix + batchID }
 // Put stores the batch with one PutObject request. Throttling, 5xx answers, network
 // errors and a failure to get credentials can be retried. An answer that a retry
 // cannot change, such as access denied or a missing bucket, is [uploader.Permanent].
+//
+// Of the answers with a 3xx or 4xx status, these are retried: 307, 408, 429, throttling,
+// RequestTimeout, IncompleteBody, BadDigest, OperationAborted, ConditionalRequestConflict,
+// ExpiredToken, TokenRefreshRequired and RequestTimeTooSkewed.
 func (s *Sink) Put(ctx context.Context, b uploader.Batch) error {
 	if err := s.checkID(b.ID); err != nil {
 		return err

@@ -170,6 +170,9 @@ func (w workloads) uploader(name string) (component, error) {
 				return err
 			}
 		}
+		if err := up.Flush(ctx); err != nil && !errors.Is(err, errFault) {
+			return err
+		}
 		stored := map[string][]byte{}
 		for i, receipt := range receipts {
 			at, err := receipt.Wait(ctx)
