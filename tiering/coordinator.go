@@ -24,7 +24,7 @@ var (
 //
 // A call with a lease that is lost changes nothing, and returns [ErrUnknownTable]
 // if the table is absent, else [ErrFenced]. Finish, Fail and Release take effect
-// even if their context is already cancelled.
+// even if their context has already ended.
 type Coordinator interface {
 	// Next blocks until a table is due, and leases the one that has waited
 	// longest. If it returns an error, it has taken no lease.
@@ -65,9 +65,6 @@ type Lease struct {
 	// LastTiered is the time that the lake is complete up to, and so where the round
 	// should resume. It is in UTC. It is zero if the table was never tiered, or if a
 	// remote coordinator is too old to send it.
-	//
-	// A worker that resumes from it must set [Result.UpTo]. Otherwise it is the time at
-	// which the last round finished, and what was written during that round is skipped.
 	LastTiered time.Time
 }
 
@@ -83,8 +80,9 @@ type Result struct {
 	// Backlog is the records still to be tiered. Nil or negative is unknown, which
 	// keeps the earlier value.
 	Bytes, Records, Backlog *int64
-	// UpTo says that the lake holds everything up to this time. Zero means up to
-	// now, or with More, no further than before. A future time is now.
+	// UpTo says that the lake holds everything up to this time, even if an earlier
+	// round claimed a later one. Zero means up to the start of the round, or with More,
+	// no further than before. A time in the future of the manager's clock is now.
 	UpTo time.Time
 	// More says that the round was cut short: the table is queued again at once.
 	More bool

@@ -51,7 +51,7 @@ func (m *Manager) take(gaveUp error) (lease Lease, ok bool, err error) {
 	}
 	j := m.pending.Remove(m.pending.Front()).(*job)
 	j.queued, j.token = nil, nextToken(now)
-	m.registry.enter(j.record, Running, now.instant)
+	m.registry.start(j.record, now)
 	m.extend(j, now.instant)
 	return Lease{
 		Table: j.name, Token: j.token, Issuer: m.issuer, Timeout: m.config.leaseTimeout,

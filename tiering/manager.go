@@ -8,7 +8,7 @@ import (
 
 // Manager decides when each table is tiered, and leases it to one worker at a
 // time. It keeps its state in memory, has one timer and no goroutine, and is safe
-// for concurrent use.
+// for concurrent use. An operation on one table takes O(log n) time.
 type Manager struct {
 	name    string
 	config  config
@@ -45,9 +45,9 @@ func New(name string, opts ...Option) (*Manager, error) {
 	return m, nil
 }
 
-// Add schedules a table. It falls due one freshness period after LastTiered, or
-// if that is zero, from now. Add refuses a name that it has ([ErrTableExists])
-// and more than 100,000 tables ([ErrTooManyTables]).
+// Add schedules a table. It falls due one freshness period after LastTiered. If that
+// is zero, it falls due after its freshness or an hour, whichever is less. Add refuses
+// a name that it has ([ErrTableExists]) and more than 100,000 tables ([ErrTooManyTables]).
 func (m *Manager) Add(t Table) error {
 	defer m.metrics.instruments.reconcile()
 	now := m.lock()
@@ -111,7 +111,8 @@ func (m *Manager) SetBacklog(table string, records int64) error {
 	return m.metrics.SetBacklog(table, records)
 }
 
-// Stats returns a snapshot of all tables. After Close only the counts of rounds remain.
+// Stats returns a snapshot of all tables, in one step for each distinct freshness.
+// After Close only the counts of rounds remain.
 func (m *Manager) Stats() Stats {
 	m.catchUp()
 	return m.metrics.Stats()

@@ -28,6 +28,40 @@ func TestATableFallsDueOneFreshnessAfterAddAndAfterEachFinish(t *testing.T) {
 	})
 }
 
+func TestARoundWithoutUpToClaimsOnlyWhatWasWrittenBeforeIt(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fixture) {
+		own, err := tiering.NewMetrics("own", tiering.WithMeterProvider(f.metrics))
+		must(t, err)
+		defer own.Close()
+		must(t, own.Add(tiering.Table{Name: "own"}))
+		must(t, f.Add(tiering.Table{Name: "a", Freshness: time.Minute}))
+		lease, start := f.next("a", time.Minute), time.Now()
+		round, err := own.Start("own")
+		must(t, err)
+
+		pass(10 * time.Minute)
+		must(t, f.Finish(t.Context(), lease, tiering.Result{}))
+		round.Finish(tiering.Result{})
+		equal(t, "LastTiered", f.next("a", time.Minute).LastTiered, start.UTC())
+		f.metrics.AssertGauge("tiering.table.lag", 660, ofTable("a"))
+		f.metrics.AssertGauge("tiering.table.lag", 660, ofTable("own"))
+	}, tiering.WithLeaseTimeout(time.Hour))
+}
+
+func TestATableThatWasNeverTieredWaitsAnHourAtMost(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fixture) {
+		must(t, f.Add(tiering.Table{Name: "daily", Freshness: 24 * time.Hour}))
+		must(t, f.Add(tiering.Table{Name: "changed"}))
+		must(t, f.SetFreshness("changed", 48*time.Hour))
+		must(t, f.Add(tiering.Table{Name: "restored", Freshness: 2 * time.Hour, LastTiered: time.Now()}))
+		must(t, f.Finish(t.Context(), f.next("daily", time.Hour), tiering.Result{}))
+		must(t, f.Finish(t.Context(), f.next("changed", 0), tiering.Result{}))
+		f.next("restored", time.Hour)
+		must(t, f.Remove("restored"))
+		f.next("daily", 23*time.Hour)
+	})
+}
+
 func TestWhatTheHookStoresRestoresLagAfterARestart(t *testing.T) {
 	var stored []tiering.Table
 	inBubble(t, func(t *testing.T, f *fixture) {
@@ -134,7 +168,7 @@ func TestTheRoundCapTakesATableFromAWorkerThatHeartbeats(t *testing.T) {
 func TestExtremeValuesDoNotWrap(t *testing.T) {
 	inBubble(t, func(t *testing.T, f *fixture) {
 		pass(time.Hour)
-		must(t, f.Add(tiering.Table{Name: "never", Freshness: math.MaxInt64}))
+		must(t, f.Add(tiering.Table{Name: "never", Freshness: math.MaxInt64, LastTiered: time.Now()}))
 		must(t, f.Add(tiering.Table{Name: "ancient", LastTiered: time.Time{}.Add(1)}))
 		lease := f.next("ancient", 0)
 		pass(24 * time.Hour)

@@ -54,7 +54,7 @@ func TestMetricsTellATablesStory(t *testing.T) {
 		p.AssertHistogram("tiering.round.duration", 1, 2, errorType("reported"))
 		p.AssertCounter("tiering.table.failures", 1)
 		for name, want := range map[string]float64{
-			"table.lag": 62, "table.last_duration": 4, "table.last_success.timestamp": float64(finished.Unix()),
+			"table.lag": 66, "table.last_duration": 4, "table.last_success.timestamp": float64(finished.Unix()),
 			"table.size": 4096, "table.records": 70, "table.backlog": 5, "backlog": 5,
 		} {
 			p.AssertGauge("tiering."+name, want, semconv.TieringNameKey.String("lake"))
@@ -184,7 +184,7 @@ func TestYourOwnSchedulerGetsTheSameMetrics(t *testing.T) {
 		p.AssertGauge("tiering.tables", 1, inState("pending"))
 		p.AssertGauge("tiering.staleness", 77)
 		run(16 * time.Second).Finish(fullResult())
-		p.AssertGauge("tiering.table.lag", 0)
+		p.AssertGauge("tiering.table.lag", 16)
 		p.AssertHistogram("tiering.round.duration", 4, 27)
 		p.AssertCounter("tiering.failures", 1, errorType("lease_expired"))
 		p.AssertCounter("tiering.table.failures", 2)

@@ -196,7 +196,7 @@ func (m *model) finish(t *modelTable, lease tiering.Lease, want error) {
 	if !r.UpTo.IsZero() {
 		t.upTo = notAfterNow(r.UpTo)
 	} else if !r.More {
-		t.upTo = time.Now()
+		t.upTo = t.since
 	}
 }
 

@@ -70,7 +70,12 @@ func WithAttributes(attributes ...attribute.KeyValue) Option {
 
 // WithTableSeries sets how many tables have tiering.table.* series of their own:
 // those that were added first. The default is 10,000, and 0 switches the series
-// off. The other metrics always cover every table.
+// off. When a table is removed, the next in line takes its place. The other metrics
+// always cover every table.
+//
+// This bound replaces the series limit of Weir's provider. The stock SDK's own limit,
+// 2,000 by default, still applies. The counters of removed tables linger for 5 minutes:
+// at most 20,000, or twice the peak of live ones in the process if that is more.
 func WithTableSeries(tables int) Option {
 	return optionFunc(func(c *config) { c.tableSeries = tables })
 }

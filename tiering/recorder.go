@@ -80,8 +80,7 @@ func (m *Metrics) Queue(table string) error {
 func (m *Metrics) Start(table string) (Round, error) {
 	var round Round
 	err := m.with(table, func(r *record) {
-		r.rounds++
-		m.registry.enter(r, Running, m.registry.now().instant)
+		m.registry.start(r, m.registry.now())
 		round = Round{metrics: m, record: r, number: r.rounds}
 	})
 	return round, err

@@ -40,6 +40,7 @@ func (f *facts) pendingTime(now instant) time.Duration {
 type record struct {
 	facts
 	upTo      time.Time // lagFrom on the wall clock; zero while lag counts from Add
+	started   moment    // of the latest round
 	lag       mark[struct{}]
 	rounds    uint64 // started so far
 	failures  int64
@@ -215,6 +216,13 @@ func (reg *registry) enter(r *record, state State, at instant) {
 	r.state, r.entered = state, at
 }
 
+// start begins a round.
+func (reg *registry) start(r *record, now moment) {
+	r.rounds++
+	r.started = now
+	reg.enter(r, Running, now.instant)
+}
+
 // outcome is how a round ended. Its values are those of the error.type attribute.
 type outcome string
 
@@ -239,7 +247,7 @@ func (reg *registry) succeed(r *record, result Result, now moment) ending {
 	if !result.UpTo.IsZero() {
 		reg.setUpTo(r, now.past(result.UpTo))
 	} else if !result.More {
-		reg.setUpTo(r, now)
+		reg.setUpTo(r, r.started) // the round may not have seen what was written while it ran
 	}
 	reg.enter(r, Scheduled, now.instant)
 	return ending{succeeded, r.lastDuration}

@@ -12,6 +12,9 @@ import (
 const (
 	firstBackoff = time.Second
 	maxBackoff   = 5 * time.Minute
+	// maxFirstWait bounds the wait of a table that was never tiered. That wait begins again
+	// at each restart, so a long one might never end.
+	maxFirstWait = time.Hour
 	// deadlineBatch bounds the work of one call when many tables fall due together.
 	deadlineBatch = 128
 )
@@ -32,10 +35,13 @@ type job struct {
 
 // rest is how long the table stays scheduled.
 func (j *job) rest() time.Duration {
-	if j.streak == 0 {
-		return j.freshness
+	switch {
+	case j.streak > 0:
+		return min(firstBackoff<<min(j.streak-1, 20), maxBackoff, j.freshness)
+	case j.lastSuccess.IsZero():
+		return min(j.freshness, maxFirstWait)
 	}
-	return min(firstBackoff<<min(j.streak-1, 20), maxBackoff, j.freshness)
+	return j.freshness
 }
 
 // schedule sets when a scheduled table falls due, or queues it if that is now.

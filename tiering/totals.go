@@ -12,7 +12,8 @@ import (
 //
 // total-records counts the rows of the data files, including those that position or
 // equality deletes hide. With merge-on-read it is therefore above the number of rows
-// that a query sees, until a compaction rewrites the files.
+// that a query sees, until a compaction rewrites the files. If you know the number of
+// live rows, set [Result.Records] yourself.
 func FromIcebergSummary(summary map[string]string) Result {
 	read := func(key string) *int64 {
 		n, err := strconv.ParseInt(summary[key], 10, 64)
@@ -30,7 +31,8 @@ func FromIcebergSummary(summary map[string]string) Result {
 //
 // The zero value is an empty table. For one that has data, start with one Add of
 // its known totals, or one pass over its manifests. Totals is a plain value, not
-// safe for concurrent use: change a copy, and keep it once the commit succeeds.
+// safe for concurrent use: change a copy, and keep it once the commit succeeds. If
+// tables move between workers, store the totals with the commit.
 type Totals struct{ bytes, records runningTotal }
 
 // Add counts a file that entered the table. A negative argument is unknown, and

@@ -29,8 +29,9 @@ const maxPause = 5 * time.Second
 // When ctx is done, Work waits for tier. It then takes at most 5 seconds to report
 // a success or else release the lease, and returns nil.
 //
-// While c is away, Work reports that once to otel.Handle and keeps trying. It
-// returns an error only if a retry cannot help. An error's Retryable() bool method
+// While c is away, Work reports that once to otel.Handle and keeps trying, at most
+// 5 seconds apart. It retries an outcome while its lease lasts. It returns an error only
+// if a retry cannot help. An error's Retryable() bool method
 // decides that if it has one, and otherwise only [ErrClosed] is final. The Client of
 // package tieringhttp marks ErrClosed as retryable, so Work waits out a restart.
 func Work(ctx context.Context, c Coordinator, tier func(context.Context, Lease) (Result, error), opts ...WorkOption) error {

@@ -95,7 +95,7 @@ func TestWorkKeepsALongRoundAlive(t *testing.T) {
 			f.due("a")
 			work(t, f, taking(20*timeout, nil))
 			pass(20 * timeout)
-			equal(t, "the stats", f.Stats(), tiering.Stats{Scheduled: 1, Successes: 1})
+			equal(t, "the stats", f.Stats(), tiering.Stats{Scheduled: 1, Successes: 1, Staleness: 20 * timeout.Seconds() / 180})
 		}, tiering.WithLeaseTimeout(timeout))
 	}
 }
@@ -161,7 +161,7 @@ func TestARoundThatCommitsDuringAStopStillCounts(t *testing.T) {
 			time.Sleep(10 * time.Minute)
 			return tiering.Result{}, nil
 		})())
-		equal(t, "the stats", f.Stats(), tiering.Stats{Scheduled: 1, Successes: 1})
+		equal(t, "the stats", f.Stats(), tiering.Stats{Scheduled: 1, Successes: 1, Staleness: 10.0 / 3})
 	})
 }
 

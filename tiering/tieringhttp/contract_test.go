@@ -243,7 +243,7 @@ func aLeaseSaysWhereToResume(t *testing.T, s subject) {
 	must(t, s.Fail(t.Context(), again(upTo), errors.New("no commit")))
 	must(t, s.Finish(t.Context(), again(upTo), tiering.Result{More: true}))
 	must(t, s.Finish(t.Context(), again(upTo), tiering.Result{}))
-	must(t, s.Release(t.Context(), again(time.Now())))
+	must(t, s.Release(t.Context(), again(time.Now().Add(-time.Second)))) // the start of that round
 
 	must(t, s.manager.Remove("a"))
 	must(t, s.manager.Add(tiering.Table{Name: "a", LastTiered: upTo})) // as after a restart
