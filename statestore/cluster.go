@@ -16,7 +16,7 @@ type leadership struct {
 // watchLeadership starts checking for leadership, and counting while it lasts.
 func (m *Monitor) watchLeadership(ctx context.Context, c config) {
 	l := &leadership{withdraw: func() { m.update(func(s *state) { s.cluster = reading[int64]{} }) }}
-	l.check = newPoller(m.subject("isLeader"), c.fast,
+	l.check = newPoller(m.subject("isLeader"), c.patient,
 		func(context.Context) (bool, error) { return c.isLeader(), nil },
 		func(out outcome[bool]) { l.set(ctx, out.value) })
 	l.count = newPoller(m.subject("cluster count"), c.slow, nonNegative(c.countCluster),

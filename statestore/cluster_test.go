@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir/weir/semconv"
 	"github.com/weir/weir/statestore"
 )
 
@@ -98,7 +99,7 @@ func TestANodeThatCannotTellDoesNotLead(t *testing.T) {
 			} else {
 				defer election.hangs(true)()
 			}
-			pass(interval + 5*time.Second)
+			pass(interval + 15*time.Second)
 			r.AssertAbsent(cluster)
 			pass(time.Hour)
 			r.AssertGauge(up, 1)
@@ -125,6 +126,23 @@ func TestAFailingCountKeepsItsValueForThreeSlowIntervals(t *testing.T) {
 		pass(slowInterval)
 		r.AssertGauge(cluster, 6)
 		r.AssertGauge(entries, 6, owned)
+	})
+}
+
+func TestACountAGaugeOrALeadershipCheckMayTakeAsLongAsItsInterval(t *testing.T) {
+	run(t, func(r rig) {
+		count := func(context.Context) (int64, error) { time.Sleep(4 * time.Minute); return 7, nil }
+		gauge := func(context.Context) (float64, error) { time.Sleep(6 * time.Second); return 8, nil }
+		leads := func() bool { time.Sleep(6 * time.Second); return true }
+		m := r.monitor("s", counting{source(returning(statestore.Sample{})), count},
+			statestore.WithClusterCount(leads, count), statestore.WithGauge(semconv.Metric{Name: "own"}, gauge))
+		pass(4*time.Minute + 20*time.Second)
+		r.AssertGauge(cluster, 7)
+		r.AssertGauge(entries, 7, owned)
+		r.AssertGauge("own", 8)
+		r.assertReported("", 0)
+		equal(r, "Close", m.Close(), nil)
+		pass(time.Minute) // for the calls under way to end
 	})
 }
 

@@ -58,7 +58,7 @@ func New(name string, src Source, opts ...Option) (*Monitor, error) {
 		m.watchOwned(ctx, counting)
 	}
 	for i, g := range c.gauges {
-		m.watchGauge(ctx, i, g)
+		m.watchGauge(ctx, c.patient, i, g)
 	}
 	if c.isLeader != nil {
 		m.watchLeadership(ctx, c)
@@ -143,7 +143,7 @@ func (m *Monitor) watchOwned(ctx context.Context, src CountingSource) {
 	m.running.Go(func() { p.run(ctx) })
 }
 
-func (m *Monitor) watchGauge(ctx context.Context, i int, g userGauge) {
+func (m *Monitor) watchGauge(ctx context.Context, when schedule, i int, g userGauge) {
 	read := func(ctx context.Context) (float64, error) {
 		v, err := g.read(ctx)
 		if err == nil && (math.IsNaN(v) || math.IsInf(v, 0)) {
@@ -152,7 +152,7 @@ func (m *Monitor) watchGauge(ctx context.Context, i int, g userGauge) {
 		return v, err
 	}
 	what := strings.Join(append([]string{"gauge", g.metric.Name}, g.values...), " ")
-	p := newPoller(m.subject(what), m.fast, read, func(out outcome[float64]) {
+	p := newPoller(m.subject(what), when, read, func(out outcome[float64]) {
 		m.update(func(s *state) { s.gauges[i].take(out) })
 	})
 	m.refreshers = append(m.refreshers, p.request)

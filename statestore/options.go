@@ -27,6 +27,7 @@ type Option interface{ apply(*config) }
 type config struct {
 	component.Config
 	fast, slow   schedule
+	patient      schedule // fast, with a longer default timeout
 	isLeader     func() bool
 	countCluster func(context.Context) (int64, error)
 	gauges       []userGauge
@@ -44,14 +45,18 @@ type optionFunc func(*config)
 func (f optionFunc) apply(c *config) { f(c) }
 
 func newConfig(opts []Option) (config, error) {
-	c := config{fast: schedule{interval: defaultInterval, timeout: defaultTimeout}}
+	c := config{fast: schedule{interval: defaultInterval}}
 	for _, opt := range opts {
 		if opt != nil {
 			opt.apply(&c)
 		}
 	}
 	c.slow.interval = cmp.Or(c.slow.interval, max(defaultSlowInterval, c.fast.interval))
-	c.slow.timeout = cmp.Or(c.slow.timeout, c.fast.timeout)
+	// A sample that is too slow shows in statestore.up. Any other call would only
+	// leave a figure absent, so it gets as long as its schedule allows.
+	c.patient = schedule{c.fast.interval, cmp.Or(c.fast.timeout, max(defaultTimeout, c.fast.interval))}
+	c.fast.timeout = cmp.Or(c.fast.timeout, defaultTimeout)
+	c.slow.timeout = cmp.Or(c.slow.timeout, max(c.slow.interval, c.fast.timeout))
 	return c, errors.Join(c.errs...)
 }
 
@@ -80,7 +85,8 @@ func WithInterval(d time.Duration) Option {
 	return optionFunc(func(c *config) { c.fast.interval = c.positive("WithInterval", d) })
 }
 
-// WithTimeout sets how long a sample may take. The default is 5 s.
+// WithTimeout sets how long a sample, a leadership check or a gauge of your own may
+// take. The default is 5 s, and for the last two the interval if that is longer.
 func WithTimeout(d time.Duration) Option {
 	return optionFunc(func(c *config) { c.fast.timeout = c.positive("WithTimeout", d) })
 }
@@ -91,7 +97,8 @@ func WithSlowInterval(d time.Duration) Option {
 	return optionFunc(func(c *config) { c.slow.interval = c.positive("WithSlowInterval", d) })
 }
 
-// WithSlowTimeout sets how long a costly count may take. The default is the timeout of a sample.
+// WithSlowTimeout sets how long a costly count may take. The default is the slow
+// interval, or the timeout of a sample if that is longer.
 func WithSlowTimeout(d time.Duration) Option {
 	return optionFunc(func(c *config) { c.slow.timeout = c.positive("WithSlowTimeout", d) })
 }
@@ -115,9 +122,8 @@ func WithClusterCount(isLeader func() bool, count func(context.Context) (int64, 
 // WithGauge adds a gauge of your own, with the store's attributes. values are
 // those of m.Attributes, in order: repeat the option for each series.
 //
-// read is called with the store's interval and timeout, possibly while a sample
-// runs. If it fails, its last value stays for three intervals, and statestore.up
-// is not affected.
+// read is called every interval, possibly while a sample runs. If it fails, its
+// last value stays for three intervals, and statestore.up is not affected.
 func WithGauge(m semconv.Metric, read func(context.Context) (float64, error), values ...string) Option {
 	m.Attributes = slices.Clone(m.Attributes)
 	g := userGauge{metric: m, values: slices.Clone(values), read: read}

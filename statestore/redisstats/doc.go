@@ -17,5 +17,8 @@
 //
 //	statestore.New("sessions", source, statestore.WithClusterCount(isLeader, source.ClusterCount))
 //
+// If CLUSTER INFO is denied, a sample is PING and CLUSTER SLOTS, which notices unassigned
+// slots but not those on a failed node. A server that is loading its data is down.
+//
 // No command that this package sends takes longer with more keys.
 package redisstats
