@@ -81,7 +81,7 @@ func (l *Limiter) total(live, atClose *int64) func() int64 {
 }
 
 // Acquire waits for n bytes, or for the whole limit if n is more. Zero bytes are
-// granted at once. Release every permit.
+// granted at once, and a negative n is an error. Release every permit.
 //
 // It fails with [ErrQueueFull], [ErrTimeout], [ErrClosed] or the error of ctx, and
 // then holds nothing. A ctx that is already done fails it even if bytes are free.

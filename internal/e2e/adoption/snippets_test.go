@@ -132,6 +132,8 @@ var given = map[string]string{
 		tier         func(context.Context, tiering.Lease) (tiering.Result, error)`,
 	"docs/uploader.md": `
 		event, batch []byte
+		events       chan []byte
+		up           *uploader.Uploader
 		row          []byte
 		sink         uploader.Sink
 		items        int
