@@ -183,6 +183,25 @@ func TestUnlimitedAttemptsLastUntilACancelledCloseHasHadFiveSeconds(t *testing.T
 	})
 }
 
+func TestCloseDeliversForFiveSecondsAfterItsContextsDeadline(t *testing.T) {
+	for _, cancelledFirst := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, scripted, uploader.WithMaxBatchItems(1))
+			job, cancel := context.WithTimeout(t.Context(), time.Second)
+			defer cancel()
+			if cancelledFirst {
+				cancel()
+			}
+			time.Sleep(time.Minute)
+			quick, slow, start := r.submit("4s"), r.submit("6s"), time.Now()
+			wantIs(t, r.Close(job), uploader.ErrClosed)
+			wantEqual(t, "time taken", time.Since(start), 5*time.Second)
+			wantIs(t, r.outcome(quick), nil)
+			wantIs(t, r.outcome(slow), uploader.ErrClosed)
+		})
+	}
+}
+
 func TestASecondCloseKeepsItsDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, first := newRig(t, fails, uploader.WithMaxAttempts(0)), make(chan error)

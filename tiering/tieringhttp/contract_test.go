@@ -192,7 +192,9 @@ func anOutcomeSurvivesACancelledCall(t *testing.T, s subject) {
 	wantError(t, s.Heartbeat(ctx, lease, tiering.Progress{}), context.Canceled)
 	must(t, s.Release(ctx, lease))
 	must(t, s.Fail(ctx, next(t, s), nil))
-	must(t, s.Finish(ctx, next(t, s), tiering.Result{}))
+	expired, cancel := context.WithTimeout(t.Context(), 0)
+	defer cancel()
+	must(t, s.Finish(expired, next(t, s), tiering.Result{}))
 	equal(t, "the stats", s.manager.Stats(), tiering.Stats{Scheduled: 1, Successes: 1, Failures: 1})
 }
 
