@@ -97,7 +97,7 @@ func (f *facts) addActions(t *testing.T, v version, place ...string) {
 func TestTheCommandKeepsItsOutputForASpool(t *testing.T) {
 	t.Parallel()
 	compare(t, func(v version, f *facts) func() {
-		folder, _ := releasedSpool(t)
+		folder, _ := spoolOf(t, release)
 		f.addInspection(t, v, "-file", folder)
 		f.addActions(t, v, "-file", folder)
 		return func() {}

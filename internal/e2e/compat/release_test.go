@@ -22,7 +22,11 @@ import (
 	"github.com/weir/weir/internal/testkit/brokertest"
 )
 
-const releaseCommit = "4bc2b54fc86569efb1e5f2e1141464b7c271e778"
+const (
+	releaseCommit = "cbdbaccd269c553cf47bb1eb5e09a695c033ccb2"
+	// firstCommit is the release that stored queue files of format 1.
+	firstCommit = "4bc2b54fc86569efb1e5f2e1141464b7c271e778"
+)
 
 // patience is how long a test waits for what should take a moment.
 const patience = time.Minute
@@ -33,7 +37,10 @@ var must = brokertest.Must
 // own: the first two are always the release's source, and service is the one beside this file.
 type version string
 
-var release, today version
+var first, release, today version
+
+// root is the checkout, and released the source of the release.
+var root, released string
 
 func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "weir")
@@ -41,30 +48,36 @@ func TestMain(m *testing.M) {
 		log.Fatal(err)
 	}
 	defer os.RemoveAll(dir)
-	release, today = version(filepath.Join(dir, "release")), version(filepath.Join(dir, "today"))
+	first, release, today = version(filepath.Join(dir, "first")), version(filepath.Join(dir, "release")), version(filepath.Join(dir, "today"))
 	if err := build(dir); err != nil {
 		log.Panic(err)
 	}
 	m.Run()
 }
 
-func build(dir string) error {
-	root, err := filepath.Abs(filepath.Join("..", "..", ".."))
-	if err != nil {
+func build(dir string) (err error) {
+	if root, err = filepath.Abs(filepath.Join("..", "..", "..")); err != nil {
 		return err
 	}
-	source, archive := filepath.Join(dir, "source"), filepath.Join(dir, "source.tar")
-	if err := runIn(root, "git", "archive", "--prefix=source/", "--output="+archive, releaseCommit); err != nil {
+	released = filepath.Join(dir, releaseCommit)
+	if err := errors.Join(extract(dir, releaseCommit), extract(dir, firstCommit)); err != nil {
+		return err
+	}
+	service := filepath.Join(root, "internal", "e2e", "compat", "service")
+	programs := map[string]string{
+		"quickstart": filepath.Join(released, "examples", "quickstart"), "demo": filepath.Join(released, "examples", "demo"), "service": service,
+	}
+	return errors.Join(
+		first.build(filepath.Join(dir, firstCommit), map[string]string{"service": service}), release.build(released, programs), today.build(root, programs))
+}
+
+// extract puts the source of a commit in a folder of that name.
+func extract(dir, commit string) error {
+	archive := filepath.Join(dir, commit+".tar")
+	if err := runIn(root, "git", "archive", "--prefix="+commit+"/", "--output="+archive, commit); err != nil {
 		return fmt.Errorf("the release is taken from the history, so a shallow clone needs git fetch --unshallow: %w", err)
 	}
-	if err := runIn(dir, "tar", "-xf", archive); err != nil {
-		return err
-	}
-	programs := map[string]string{
-		"quickstart": filepath.Join(source, "examples", "quickstart"), "demo": filepath.Join(source, "examples", "demo"),
-		"service": filepath.Join(root, "internal", "e2e", "compat", "service"),
-	}
-	return errors.Join(release.build(source, programs), today.build(root, programs))
+	return runIn(dir, "tar", "-xf", archive)
 }
 
 // build compiles the programs as if they were in the module, which it does not change.
@@ -80,14 +93,19 @@ func (v version) build(module string, programs map[string]string) error {
 		}
 		packages = append(packages, "./released/"+name)
 	}
+	return goWithOverlay(module, string(v)+".json", overlay, "build", append([]string{"-o", string(v) + "/"}, packages...)...)
+}
+
+// goWithOverlay runs a go command that sees the overlay's files, which it lists in file.
+func goWithOverlay(module, file string, overlay map[string]string, command string, args ...string) error {
 	text, err := json.Marshal(map[string]map[string]string{"Replace": overlay})
 	if err == nil {
-		err = os.WriteFile(string(v)+".json", text, 0o600)
+		err = os.WriteFile(file, text, 0o600)
 	}
 	if err != nil {
 		return err
 	}
-	return runIn(module, "go", append([]string{"build", "-overlay", string(v) + ".json", "-o", string(v) + "/"}, packages...)...)
+	return runIn(module, "go", append([]string{command, "-overlay", file}, args...)...)
 }
 
 func runIn(dir, program string, args ...string) error {

@@ -31,36 +31,42 @@ func waitForDeadLetters(t *testing.T, v version, want int, place ...string) {
 	})
 }
 
-// releasedSpool has the release write a folder. It has delivered the numbers 0 to 3, has 4 to 7
+// spoolOf has a version write a folder. It has delivered the numbers 0 to 3, has 4 to 7
 // as dead letters, and 8 to 19 as its backlog. From then on the backend takes everything.
-func releasedSpool(t *testing.T) (folder string, b *backend) {
+func spoolOf(t *testing.T, v version) (folder string, b *backend) {
 	t.Helper()
 	folder, b = t.TempDir(), startBackend(t, takeRefuseFail(4, 8))
-	release.run(t, "service", "spool", folder, b.endpoint, "0", "20")
-	brokertest.Equal(t, "delivered by the release", b.numbers(), span(0, 4))
-	waitForDeadLetters(t, release, 4, "-file", folder)
+	v.run(t, "service", "spool", folder, b.endpoint, "0", "20")
+	brokertest.Equal(t, "delivered at first", b.numbers(), span(0, 4))
+	waitForDeadLetters(t, v, 4, "-file", folder)
 	b.answerWith(takeAll)
 	return folder, b
 }
 
-func TestASpoolOfTheReleaseIsDeliveredWholeAndInOrder(t *testing.T) {
+func TestASpoolIsDeliveredWholeAndInOrderAfterAnUpgradeOrARollback(t *testing.T) {
 	t.Parallel()
-	folder, b := releasedSpool(t)
-	letters := deadLetters(t, release, "-file", folder)
+	for _, versions := range [][2]version{{first, today}, {release, today}, {today, release}} {
+		from, to := versions[0], versions[1]
+		t.Run(fmt.Sprint(from, " to ", to), func(t *testing.T) {
+			t.Parallel()
+			folder, b := spoolOf(t, from)
+			letters := deadLetters(t, from, "-file", folder)
 
-	today.run(t, "service", "spool", folder, b.endpoint, "20", "24")
-	brokertest.Equal(t, "delivered", b.numbers(), slices.Concat(span(0, 4), span(8, 24)))
-	brokertest.Equal(t, "dead letters", deadLetters(t, today, "-file", folder), letters)
+			to.run(t, "service", "spool", folder, b.endpoint, "20", "24")
+			brokertest.Equal(t, "delivered", b.numbers(), slices.Concat(span(0, 4), span(8, 24)))
+			brokertest.Equal(t, "dead letters", deadLetters(t, to, "-file", folder), letters)
 
-	today.run(t, "weir", "dead-letters", "replay", "-all", "-file", folder)
-	today.run(t, "service", "spool", folder, b.endpoint, "0", "0")
-	brokertest.Equal(t, "delivered", b.numbers(), slices.Concat(span(0, 4), span(8, 24), span(4, 8)))
-	waitForDeadLetters(t, today, 0, "-file", folder)
+			to.run(t, "weir", "dead-letters", "replay", "-all", "-file", folder)
+			to.run(t, "service", "spool", folder, b.endpoint, "0", "0")
+			brokertest.Equal(t, "delivered", b.numbers(), slices.Concat(span(0, 4), span(8, 24), span(4, 8)))
+			waitForDeadLetters(t, to, 0, "-file", folder)
+		})
+	}
 }
 
 func TestTheCommandDrainsASpoolOfTheRelease(t *testing.T) {
 	t.Parallel()
-	folder, b := releasedSpool(t)
+	folder, b := spoolOf(t, release)
 	today.run(t, "weir", "dead-letters", "replay", "-all", "-file", folder)
 	process := today.start(t, nil, "weir", "process", "-file", folder, "-otlp", b.endpoint, "-listen", "")
 	b.waitFor(t, span(0, 20))
@@ -82,16 +88,16 @@ func contents(t *testing.T, folder string) map[string]string {
 	return files
 }
 
-func TestTheReleaseRefusesAFolderOfTodaysSpoolAndLeavesItAlone(t *testing.T) {
+func TestTheFirstReleaseRefusesAFolderOfTodaysSpoolAndLeavesItAlone(t *testing.T) {
 	t.Parallel()
-	migrated, b := releasedSpool(t)
+	migrated, b := spoolOf(t, first)
 	for folder, backlog := range map[string][]int64{migrated: span(8, 24), t.TempDir(): span(20, 24)} {
 		b.answerWith(takeRefuseFail(0, 0))
 		today.run(t, "service", "spool", folder, b.endpoint, "20", "24")
 		b.answerWith(takeAll)
 		before, delivered := contents(t, folder), b.numbers()
 
-		for _, r := range []result{release.try(t, "service", "spool", folder, b.endpoint, "30", "31"), release.try(t, "weir", "status", "-file", folder)} {
+		for _, r := range []result{first.try(t, "service", "spool", folder, b.endpoint, "30", "31"), first.try(t, "weir", "status", "-file", folder)} {
 			if r.code != 1 || !strings.Contains(r.stderr, "use a newer version") {
 				t.Errorf("the release exited with %d, and said %q", r.code, r.stderr)
 			}
@@ -165,12 +171,12 @@ func TestTheReleaseDeliversATopicThatWasMended(t *testing.T) {
 	handOver(t, server, today, release, 4)
 }
 
-// The release could publish to a new topic there, and never open it again.
-func TestATopicThatTheReleaseMadeOnNATS29IsDelivered(t *testing.T) {
+// The first release could publish to a new topic there, and never open it again.
+func TestATopicThatTheFirstReleaseMadeOnNATS29IsDelivered(t *testing.T) {
 	t.Parallel()
 	for _, upgraded := range []bool{false, true} {
 		server, b := servers.StartNATSOf(t, servers.OldNATS, ""), startBackend(t, takeAll)
-		release.run(t, "service", "nats", server.URL(), "metrics", "0", "12")
+		first.run(t, "service", "nats", server.URL(), "metrics", "0", "12")
 		if upgraded {
 			server.Upgrade()
 		}
