@@ -50,10 +50,10 @@ func TestManagersOnOneProviderDoNotPushEachOthersTablesIntoOverflow(t *testing.T
 
 func TestAddingAndRemovingTablesForEverLeavesBoundedSeries(t *testing.T) {
 	inBubble(t, func(t *testing.T, f *fixture) {
-		for i := range 21_000 {
+		for i := range 41_000 {
 			must(t, f.Add(tiering.Table{Name: strconv.Itoa(i)}))
 			must(t, f.Remove(strconv.Itoa(i)))
 		}
-		equal(t, "lingering series, with the overflow", len(f.metrics.Series("tiering.table.failures")), 20_001)
+		equal(t, "lingering series, with the overflow", len(f.metrics.Series("tiering.table.failures")), 40_001)
 	})
 }

@@ -19,6 +19,8 @@ Durations are in seconds, and ` + "`error.type`" + ` appears on failures only.
 
 A counter exists at 0 from the start, a histogram from its first measurement, and a gauge
 only while its value is known.
+
+If components of one name are open at once, all but the first have the attribute weir.instance, from 2.
 `
 
 // A section takes the metrics that have its prefix, of those that the sections before it left.
