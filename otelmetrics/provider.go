@@ -64,8 +64,8 @@ type Provider struct {
 // New returns a provider, and starts the pushes and the listener that were asked
 // for. ctx is for New alone. If New fails it leaves nothing running.
 //
-// The provider exports only what is given it by name, as with WithMeterProvider.
-// Package-level metrics, and all others on the global provider, need [Setup].
+// Package-level metrics need [Setup]: New does not set the global provider, so it
+// exports only the scopes and components that are given it with WithMeterProvider.
 func New(ctx context.Context, opts ...Option) (*Provider, error) {
 	p, err := newProvider(ctx, opts)
 	if err != nil {

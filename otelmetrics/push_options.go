@@ -33,11 +33,18 @@ func forOTLP(opt otlp.Option) Option {
 // host:port, http://host:port or https://host:port. A bare host:port uses TLS
 // unless it is loopback. Port 4318 or a path means OTLP/HTTP, anything else
 // gRPC, and a path gets /v1/metrics added unless it ends so.
+//
+// The schemes grpc:// and dns:/// count as none, unix:///path is a socket, and
+// user:password@ is basic authentication. An https endpoint uses TLS whatever
+// OTEL_EXPORTER_OTLP_INSECURE says. In OTEL_EXPORTER_OTLP_METRICS_ENDPOINT a path is
+// used as it is. Passwords, queries and header values stay out of logs and errors,
+// even if the receiver echoes them.
 func WithOTLP(endpoint string) Option {
 	return set(func(c *config) { c.otlp.Endpoint = env.Option("WithOTLP", endpoint) })
 }
 
 // WithOTLPProtocol chooses "grpc" or "http/protobuf", like OTEL_EXPORTER_OTLP_PROTOCOL.
+// "http/json" is sent as protobuf, and that is reported.
 func WithOTLPProtocol(protocol string) Option { return forOTLP(otlp.Protocol(protocol)) }
 
 // WithOTLPHeaders adds headers to those of OTEL_EXPORTER_OTLP_HEADERS.
@@ -45,7 +52,8 @@ func WithOTLPHeaders(headers map[string]string) Option { return forOTLP(otlp.Hea
 
 // WithOTLPHeadersFunc calls f for the headers of each request, as for a token that
 // expires; f should cache what is slow to get. They win over fixed headers of the
-// same name, and are kept out of logs. An error from f counts as an outage.
+// same name, and are kept out of logs. An error, a panic or a call that outlasts
+// OTEL_EXPORTER_OTLP_TIMEOUT is an outage, counted as unauthenticated.
 func WithOTLPHeadersFunc(f func(context.Context) (map[string]string, error)) Option {
 	return forOTLP(otlp.HeadersFrom(f))
 }
@@ -56,6 +64,7 @@ func WithOTLPTLS(tlsConfig *tls.Config) Option { return forOTLP(otlp.TLS(tlsConf
 // WithOTLPMaxRequestBytes sets the size, before compression, at which a push is
 // split. The default is just under the 4 MiB that gRPC receivers take. A receiver
 // that refuses a request for its size gets smaller ones without this option.
+// A single point over the size is dropped, and counted as rejected.
 func WithOTLPMaxRequestBytes(n int) Option { return forOTLP(otlp.RequestBytes(n)) }
 
 // WithOTLPMaxRequestPoints sets the number of data points at which a push is split,

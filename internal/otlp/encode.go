@@ -177,6 +177,15 @@ func (w wire) keyValues(number byte, kvs []attribute.KeyValue) wire {
 
 // keyValue appends a KeyValue.
 func (w wire) keyValue(number byte, kv *attribute.KeyValue) wire {
+	// Most of a request is short keys with short text, whose lengths are known beforehand.
+	if kv.Value.Type() == attribute.STRING {
+		const nested = byte(protowire.BytesType)
+		key, text := string(kv.Key), kv.Value.AsString()
+		if size := 6 + len(key) + len(text); size < 0x80 && key != "" && utf8.ValidString(key) && utf8.ValidString(text) {
+			w = append(append(w, number<<3|nested, byte(size), 1<<3|nested, byte(len(key))), key...)        //nolint:gosec // They fit.
+			return append(append(w, 2<<3|nested, byte(2+len(text)), 1<<3|nested, byte(len(text))), text...) //nolint:gosec // They fit.
+		}
+	}
 	w, start := w.begin(number)
 	return w.text(1, string(kv.Key)).anyValue(2, kv.Value).end(start)
 }

@@ -30,6 +30,7 @@ func must(t testing.TB, err error) {
 	}
 }
 
+// Each seed gives eight cases. For more: go test ./internal/otlp -run AllButTheRefusedMetric -seeds 15
 func TestAllButTheRefusedMetricArrivesWhateverTheReceiverDoes(t *testing.T) {
 	testkit.CaptureErrors(t)
 	var cases uint64

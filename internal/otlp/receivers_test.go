@@ -13,7 +13,13 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/weir/weir/internal/otlp"
+	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/internal/testkit/otlptest"
+	"github.com/weir/weir/otelmetrics"
+	"github.com/weir/weir/otelmetrics/instrument"
+	"github.com/weir/weir/otelmetrics/metrictest"
+	"github.com/weir/weir/otelmetrics/spool"
+	"github.com/weir/weir/semconv"
 )
 
 // These tests have receivers with the limits and habits of real backends.
@@ -83,6 +89,29 @@ func TestARequestOverTheLimitOnABurstIsSplitAfterAFewTries(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAPushAndASpoolGetUnderALimitOnABurst(t *testing.T) {
+	testkit.CaptureErrors(t)
+	otlptest.EachProtocol(t, func(t *testing.T, receiver *otlptest.Receiver) {
+		receiver.SetAnswer(otlptest.LimitBurst(100, 0))
+		stored, err := spool.New(t.Context(), t.TempDir(), receiver.Addr, spool.WithOTLPProtocol(receiver.Protocol()))
+		must(t, err)
+		for name, destination := range map[string]otelmetrics.Option{"spooled": otelmetrics.WithExporter(stored), "pushed": otelmetrics.WithOTLP(receiver.Addr)} {
+			p := metrictest.New(t, destination, otelmetrics.WithOTLPProtocol(receiver.Protocol()), otelmetrics.WithInterval(time.Hour))
+			wide := instrument.NewScope("test", instrument.WithMeterProvider(p)).CounterVec(semconv.Metric{Name: name, Attributes: []semconv.Attribute{{Key: "k"}}})
+			for i := range 300 {
+				wide.With(fmt.Sprint(i)).Add(1)
+			}
+			must(t, p.ForceFlush(t.Context()))
+			for try := 0; try < 10 && stored.Stats().Delivery.Backlog > 0; try++ {
+				must(t, stored.ForceFlush(t.Context()))
+			}
+			if got := len(receiver.Totals(name)); got != 300 {
+				t.Errorf("%d of 300 series were %s", got, name)
+			}
+		}
+	})
 }
 
 func TestAtALimitOnSeriesOnlyTheNewOnesAreLost(t *testing.T) {

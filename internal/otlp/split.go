@@ -2,6 +2,8 @@ package otlp
 
 import (
 	"slices"
+
+	"google.golang.org/protobuf/encoding/protowire"
 )
 
 // MaxRequestBytes stays under the 4 MiB that gRPC receivers take by default.
@@ -86,6 +88,14 @@ func (r run) overheadAfter(p part) (bytes int) {
 func CountPoints(request []byte) (int, error) { return countPoints(request, requestLevel) }
 
 func countPoints(message []byte, level int) (points int, err error) {
+	// Every export passes through here, so the points that lead the data get a loop of their own.
+	for level == dataLevel && len(message) > 0 && message[0] == pointsField<<3|byte(protowire.BytesType) {
+		_, size := protowire.ConsumeBytes(message[1:])
+		if size < 0 {
+			break
+		}
+		points, message = points+1, message[1+size:]
+	}
 	err = eachField(message, func(f field) error {
 		switch {
 		case !f.isChildOf(level):

@@ -6,6 +6,7 @@ import (
 	"math"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -63,9 +64,14 @@ func TestEncodeGivesWhatTheStockExporterSends(t *testing.T) {
 		attribute.StringSlice("ss", []string{"a", "\xff"}), attribute.BoolSlice("bs", []bool{true}), attribute.IntSlice("is", []int{1, 2}),
 		attribute.Float64Slice("fs", nil), attribute.ByteSlice("bytes", []byte{1}), attribute.KeyValue{Key: "empty"},
 		attribute.Slice("mixed", attribute.IntValue(1), attribute.StringValue("a")), attribute.Map("map", attribute.Int("k", 1)))
+	var lengths []attribute.KeyValue // around the longest whose length takes one byte
+	for n := 110; n < 135; n++ {
+		lengths = append(lengths, attribute.String(strconv.Itoa(n), strings.Repeat("x", n)))
+	}
 	rm := &metricdata.ResourceMetrics{Resource: resource.NewWithAttributes("https://schema", set.ToSlice()...), ScopeMetrics: []metricdata.ScopeMetrics{
 		{Scope: instrumentation.Scope{Name: "scope", Version: "1", SchemaURL: "https://other", Attributes: set}, Metrics: everyKindOf[int64](set)},
 		{Metrics: everyKindOf[float64](set)},
+		{Metrics: everyKindOf[int64](attribute.NewSet(lengths...))},
 	}}
 	receiver := otlptest.Start(t, otlptest.GRPC, nil)
 	stock, err := otlpmetricgrpc.New(t.Context(), otlpmetricgrpc.WithEndpointURL("http://"+receiver.Addr))

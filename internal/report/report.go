@@ -27,7 +27,7 @@ var stuck atomic.Int64
 // It returns once the handler has, or has taken too long. A handler may write
 // to a full pipe, or make an instrument and so need the lock of a collection that
 // reports: neither may stop that collection. While the handler is stuck Handle hardly
-// waits, and past a bound it drops the error.
+// waits, and past a bound it drops the error. A handler that panics loses that one error.
 func Handle(err error) {
 	backlog := stuck.Load()
 	if backlog >= maxStuck {
@@ -37,6 +37,7 @@ func Handle(err error) {
 	done := make(chan struct{})
 	go func() {
 		defer func() {
+			_ = recover() // on this goroutine the program could not catch it, and there is nowhere left to report it
 			if close(done); settled.Swap(true) {
 				stuck.Add(-1)
 			}

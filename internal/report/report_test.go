@@ -5,6 +5,8 @@ import (
 	"log/slog"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"go.opentelemetry.io/otel"
 )
@@ -27,4 +29,26 @@ func TestErrorsGoToSlogUntilTheProgramSetsAHandler(t *testing.T) {
 	if !errors.Is(handled, second) {
 		t.Errorf("the handler got %v, want the second error", handled)
 	}
+}
+
+func TestAHandlerThatPanicsOrHangsStopsNobody(t *testing.T) {
+	defer otel.SetErrorHandler(otel.GetErrorHandler())
+	synctest.Test(t, func(t *testing.T) {
+		release := make(chan struct{})
+		otel.SetErrorHandler(otel.ErrorHandlerFunc(func(error) {
+			<-release
+			panic("no logger")
+		}))
+		start := time.Now()
+		for range 10 * maxStuck {
+			Handle(errors.New("any"))
+		}
+		if waited := time.Since(start); waited != patience+(maxStuck-1)*patienceWhileStuck {
+			t.Errorf("the reports took %v", waited)
+		}
+		close(release)
+		if synctest.Wait(); stuck.Load() != 0 {
+			t.Errorf("%d calls still count as stuck", stuck.Load())
+		}
+	})
 }

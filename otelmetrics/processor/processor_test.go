@@ -187,9 +187,9 @@ func TestShutdownFinishesAndCommitsTheWriteUnderWay(t *testing.T) {
 		m := r.start(writers{"a": slowly(s, 3*time.Second)})
 		r.publish(1, 2)
 		synctest.Wait()
-		signalled, cancel := context.WithCancel(t.Context())
-		cancel()
-		must(t, m.Shutdown(signalled))
+		timedOut, cancel := context.WithTimeout(t.Context(), 0)
+		defer cancel()
+		must(t, m.Shutdown(timedOut))
 		s.want(1)
 		r.metrics.AssertCounter("weir.processor.messages", 1)
 		if err := m.Flush(t.Context()); !errors.Is(err, processor.ErrClosed) {

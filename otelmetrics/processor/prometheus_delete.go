@@ -146,7 +146,7 @@ func (w *PrometheusWriter) request(ctx context.Context, path string, form url.Va
 	}
 	// As for a write, a refusal counts only if the server takes other data. It may just have recovered, so it is asked again.
 	if _, probeErr := w.sender.Send(ctx, otlp.Blank()); probeErr != nil {
-		return nil, fmt.Errorf("%s, and a probe fails too: %w", err.Error(), probeErr)
+		return nil, fmt.Errorf("%s, and a write fails too: %w", err.Error(), probeErr)
 	}
 	body, _, err = w.attempt(ctx, path, form)
 	return body, err

@@ -61,6 +61,9 @@ type PartialError struct {
 }
 
 func (e *PartialError) Error() string {
+	if e.RejectedPoints == 0 {
+		return "the request was taken, with a warning: " + e.Message
+	}
 	return fmt.Sprintf("%d data points rejected: %s", e.RejectedPoints, e.Message)
 }
 
