@@ -24,8 +24,8 @@ var runs = []struct {
 	pkg           string // if it is not peers
 }{
 	{pattern: "^Benchmark(Counter|Lookup|Family|Histogram|Exponential|HTTPServer|HTTPClient|GRPCServer|Acquire|Submit|SubmitTo)$", cpus: "1,2"},
-	{pattern: "^Benchmark(ExpiringCounter|ViewedHistogram|PlainAdd|Handler)$", cpus: "1"},
 	{pattern: "^Benchmark(Scrape(10k|OpenMetrics10k|Gzip10k|Histograms1k|Plain10k)|PushGRPC|PushHTTP|PushSpool)$", cpus: "1,2"},
+	{pattern: "^Benchmark(ExpiringCounter|SteadyHistogram|ViewedHistogram|PlainAdd|Handler)$", cpus: "1"},
 	{pattern: "^BenchmarkScrape(.*100k|Histograms10k|Zstd10k|Changing10k)$/^weir$", cpus: "1"},
 	{pattern: "^BenchmarkScrape(Protobuf10k|Exponential1k)$", cpus: "1"},
 	{pattern: "^Benchmark(Counter|Histogram)Memory$", cpus: "2", fixed: "1x"},

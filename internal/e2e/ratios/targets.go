@@ -20,6 +20,8 @@ var ratioTargets = []struct {
 	{"Histogram", "1 2", "client_golang", 0.7},
 	{"Histogram", "1", "victoria", 1.15},
 	{"Histogram", "2", "atomic", 1},
+	{"SteadyHistogram", "1", "victoria", 1.1},
+	{"SteadyHistogram", "1", "client_golang", 0.7},
 	{"Exponential", "1 2", "client_golang", 0.7},
 	{"ViewedHistogram", "1", "no_view", 1.15},
 	{"PlainAdd", "1", "otel", 1.1},

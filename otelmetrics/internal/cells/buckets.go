@@ -18,7 +18,11 @@ type bucketIndex struct {
 	first  int64 // the range of the smallest positive bound
 	ranges []valueRange
 	bounds []float64
+	spans []span // of each bucket
 }
+
+// span is the bits of the values in a bucket that are not negative: from low to low+width.
+type span struct{ low, width uint64 }
 
 // valueRange has the bucket of its smallest value, and that bucket's bound.
 type valueRange struct {
@@ -29,6 +33,13 @@ type valueRange struct {
 
 func newBucketIndex(bounds []float64) bucketIndex {
 	x := bucketIndex{bounds: bounds}
+	low := uint64(0)
+	for _, bound := range append(slices.Clip(bounds), math.MaxFloat64) {
+		high := math.Float64bits(math.Abs(bound))
+		if x.spans = append(x.spans, span{low, high - low}); bound >= 0 {
+			low = high + 1
+		}
+	}
 	positive := slices.IndexFunc(bounds, func(bound float64) bool { return bound > 0 })
 	if positive < 0 {
 		x.ranges = []valueRange{{boundBits: infinityBits, crowded: len(bounds) > 0}}

@@ -29,15 +29,17 @@ func newCellLayout(l Layout) *cellLayout {
 // are two atomic operations, as an add to a bucket and to the sum would be, and
 // they keep count, sum and extremes in step, which a delta needs.
 type shard struct {
-	mu     sync.Mutex
-	layout *cellLayout
-	Distribution
+	mu         sync.Mutex
+	layout     *cellLayout
 	collisions uint8
+	Distribution
+	lastSpan   span // of lastBucket; no value is in it while the shard is empty
+	lastBucket int
 }
 
 // reset makes room for the positive exponential buckets now, so that recording does not allocate.
 func (s *shard) reset(l *cellLayout) {
-	s.layout, s.collisions = l, 0
+	s.layout, s.collisions, s.lastSpan = l, 0, span{low: infinityBits}
 	if s.Distribution.reset(&l.Layout); l.MaxSize > 0 {
 		s.Exponential.Positive.Counts = slices.Grow(s.Exponential.Positive.Counts, int(min(l.MaxSize, DefaultMaxSize)))
 	}
@@ -50,8 +52,7 @@ const collisionsToSpread = 8
 
 // Histogram counts measurements into buckets.
 type Histogram struct {
-	// direct is the layout while a measurement needs nothing but counting, and otherwise nil.
-	direct  atomic.Pointer[cellLayout]
+	direct  atomic.Bool // whether a measurement needs nothing but counting
 	stripes atomic.Pointer[stripes[shard]]
 	series  *series
 	base    shard
@@ -78,11 +79,7 @@ func (h *Histogram) follow(p placement) {
 	} else {
 		h.forward.Store(nil)
 	}
-	if p.forward != nil || f.registry.host.Exemplars == AlwaysOn {
-		h.direct.Store(nil)
-	} else {
-		h.direct.Store(f.layout)
-	}
+	h.direct.Store(p.forward == nil && f.registry.host.Exemplars != AlwaysOn)
 	h.drain(f, h.series.index.outputsOf(h.series)) // a drain gives the shards the layout
 }
 
@@ -91,32 +88,52 @@ func (h *Histogram) Record(v float64) {
 	if h == nil {
 		return
 	}
-	// This is all of the usual case in one function, because a second call would cost a tenth of it.
-	l, bits := h.direct.Load(), math.Float64bits(v)
-	if l == nil || bits >= infinityBits { // or v is negative
+	bits := math.Float64bits(v)
+	if !h.direct.Load() || bits >= infinityBits { // or v is negative
 		h.recordSlowly(context.Background(), v)
 		return
-	}
-	bucket, found := l.index.lookup(bits)
-	if !found {
-		bucket = search(l.Bounds, v)
-	}
-	var fine int32
-	if l.MaxSize > 0 {
-		fine = fineIndex(v)
 	}
 	s := &h.base
 	if stripes := h.stripes.Load(); stripes != nil {
 		s = stripes.pick()
 	}
-	if !s.mu.TryLock() {
-		h.collide(s)
-	}
-	if s.layout != l { // the histogram is moving to another provider
+	// Each call ends its branch, so the usual case saves no registers: the lock would wait for those stores.
+	switch {
+	case !s.mu.TryLock():
+		h.collideAndRecord(s, v)
+	case bits-s.lastSpan.low > s.lastSpan.width:
+		h.recordAndUnlock(s, v)
+	default:
+		// A service's values mostly stay in one bucket. The shard is not empty, so the series is awake.
+		s.add(s.lastBucket, v)
 		s.mu.Unlock()
-		h.count(v, 1, nil)
-		return
 	}
+}
+
+//go:noinline
+func (h *Histogram) collideAndRecord(s *shard, v float64) {
+	h.collide(s)
+	h.recordAndUnlock(s, v)
+}
+
+// recordAndUnlock counts a finite v that is not negative.
+func (h *Histogram) recordAndUnlock(s *shard, v float64) {
+	l := s.layout
+	bucket, found := l.index.lookup(math.Float64bits(v))
+	if !found {
+		bucket = search(l.Bounds, v)
+	}
+	s.add(bucket, v)
+	if e := s.Exponential; e == nil {
+		s.lastBucket, s.lastSpan = bucket, l.index.spans[bucket]
+	} else if fine := fineIndex(v); v == 0 || !e.Positive.tryAdd(fine>>((DefaultMaxScale-e.Scale)&31), 1) {
+		e.record(v, fine, 1, l.MaxSize)
+	}
+	s.mu.Unlock()
+	h.series.noteMeasurement()
+}
+
+func (s *shard) add(bucket int, v float64) {
 	s.Buckets[bucket]++
 	s.Sum += v
 	if v < s.Min {
@@ -125,16 +142,11 @@ func (h *Histogram) Record(v float64) {
 	if v > s.Max {
 		s.Max = v
 	}
-	if e := s.Exponential; e != nil && (v == 0 || !e.Positive.tryAdd(fine>>((DefaultMaxScale-e.Scale)&31), 1)) {
-		e.record(v, fine, 1, l.MaxSize)
-	}
-	s.mu.Unlock()
-	h.series.noteMeasurement()
 }
 
 // RecordContext is Record, and keeps an exemplar if ctx has a sampled span.
 func (h *Histogram) RecordContext(ctx context.Context, v float64) {
-	if h != nil && h.direct.Load() != nil && !trace.SpanContextFromContext(ctx).IsSampled() {
+	if h != nil && h.direct.Load() && !trace.SpanContextFromContext(ctx).IsSampled() {
 		h.Record(v)
 	} else if h != nil {
 		h.recordSlowly(ctx, v)

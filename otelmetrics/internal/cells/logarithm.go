@@ -21,7 +21,7 @@ var logSegments = func() (segments [1 << segmentBits]struct{ inverse, log2 float
 }()
 
 // fineIndex returns the exponential bucket of a positive v at DefaultMaxScale. A
-// shift gives it at any other scale, so this is worked out before the cell is locked.
+// shift gives it at any other scale.
 //
 // math.Log would cost more than the rest of a measurement. A table and three terms
 // of the series for ln(1+r) are right to a tenth of the last guard bit. That decides

@@ -40,7 +40,7 @@ func TestNothingIsLostWhenCellsSpread(t *testing.T) {
 				if i == each/2 {
 					counter.spread()
 					spread(&float.stripes, nil)
-					histogram.spread(histogram.direct.Load())
+					histogram.spread(histogram.series.index.family.Load().layout)
 				}
 				counter.Add(3)
 				float.Add(0.5)
