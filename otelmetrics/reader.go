@@ -30,7 +30,7 @@ var synchronousKinds = []sdkmetric.InstrumentKind{
 }
 
 func newPullReader() *reader {
-	r := &reader{cells: new(cells.Reader), selector: sdkmetric.DefaultAggregationSelector}
+	r := &reader{cells: &cells.Reader{SeldomReadsSets: true}, selector: sdkmetric.DefaultAggregationSelector}
 	r.sdk = sdkmetric.NewManualReader(sdkmetric.WithAggregationSelector(r.sdkAggregation))
 	return r
 }

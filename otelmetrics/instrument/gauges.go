@@ -5,8 +5,6 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"go.opentelemetry.io/otel/attribute"
-
 	"github.com/weir/weir/otelmetrics/internal/cells"
 )
 
@@ -26,7 +24,7 @@ type setCache struct {
 }
 
 type cachedSet struct {
-	set     attribute.Set
+	set     cells.Attrs
 	lastRun uint64
 }
 

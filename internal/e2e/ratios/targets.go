@@ -42,8 +42,8 @@ var ratioTargets = []struct {
 	{"PushGRPC", "1 2", "stock", 0.7},
 	{"PushHTTP", "1 2", "stock", 0.2},
 	{"PushSpool", "1 2", "stock", 0.2},
-	{"CounterMemory", "2", "client_golang", 1},
-	{"HistogramMemory", "2", "client_golang", 1},
+	{"CounterMemory", "2", "client_golang", 0.7},
+	{"HistogramMemory", "2", "client_golang", 0.7},
 }
 
 // growthTargets hold the time for ten times the series to maxGrowth times that for the smaller work.

@@ -136,9 +136,9 @@ func (b *Bridge) collect(ctx context.Context, o metric.Observer, families []*cel
 		for _, m := range collection.ReadFamily(f) {
 			for _, p := range m.Points {
 				if f.Float {
-					o.ObserveFloat64(instruments[i].(metric.Float64Observable), p.Float, metric.WithAttributeSet(p.Attrs))
+					o.ObserveFloat64(instruments[i].(metric.Float64Observable), p.Float, metric.WithAttributeSet(p.Attrs.Set()))
 				} else {
-					o.ObserveInt64(instruments[i].(metric.Int64Observable), p.Int, metric.WithAttributeSet(p.Attrs))
+					o.ObserveInt64(instruments[i].(metric.Int64Observable), p.Int, metric.WithAttributeSet(p.Attrs.Set()))
 				}
 			}
 		}

@@ -11,6 +11,37 @@ import (
 	"github.com/weir/weir/semconv"
 )
 
+// Attrs is the attributes of a series. An attribute.Set is the largest part of a series, and a
+// scrape needs it only to write the labels once, so it is built from the series' values on demand.
+type Attrs struct {
+	key  attribute.Distinct
+	from interface{ attributeSet() attribute.Set }
+}
+
+type builtSet struct{ set attribute.Set }
+
+func (b *builtSet) attributeSet() attribute.Set { return b.set }
+
+func (s *series) attributeSet() attribute.Set {
+	set, _ := s.index.buildSet(s.index.family.Load(), s.values())
+	return set
+}
+
+func attrsOf(set attribute.Set) Attrs { return Attrs{set.Equivalent(), &builtSet{set}} }
+
+// Key tells the series from others.
+func (a Attrs) Key() attribute.Distinct { return a.key }
+
+// Set returns the attributes. It allocates for a point of a reader that has SeldomReadsSets.
+func (a Attrs) Set() attribute.Set { return a.from.attributeSet() }
+
+// build makes a keep its set.
+func (a *Attrs) build() {
+	if s, onDemand := a.from.(*series); onDemand {
+		a.from = &builtSet{s.attributeSet()}
+	}
+}
+
 // Clean gives each value, in place, the form that it is exported in. If they do not fit the metric's
 // attributes it counts a dropped measurement, and returns false.
 func (x *Index) Clean(values []string) bool {
@@ -75,8 +106,8 @@ func parseValue(t attribute.Type, text string) (_ attribute.Value, ok bool) {
 }
 
 // AttributeSet joins the scope's attributes with the clean values that are not empty.
-func (x *Index) AttributeSet(values []string) attribute.Set {
-	return x.attributeSet(x.family.Load(), CloneValues(values))
+func (x *Index) AttributeSet(values []string) Attrs {
+	return attrsOf(x.attributeSet(x.family.Load(), CloneValues(values)))
 }
 
 func (x *Index) attributeSet(f *Family, values []string) attribute.Set {

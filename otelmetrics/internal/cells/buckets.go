@@ -18,7 +18,7 @@ type bucketIndex struct {
 	first  int64 // the range of the smallest positive bound
 	ranges []valueRange
 	bounds []float64
-	spans []span // of each bucket
+	spans  []span // of each bucket
 }
 
 // span is the bits of the values in a bucket that are not negative: from low to low+width.

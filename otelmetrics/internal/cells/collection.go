@@ -5,14 +5,12 @@ import (
 	"slices"
 	"time"
 
-	"go.opentelemetry.io/otel/attribute"
-
 	"github.com/weir/weir/semconv"
 )
 
 // Point is the value of one series, in the field that its kind uses.
 type Point struct {
-	Attrs     attribute.Set
+	Attrs     Attrs
 	Start     int64 // Unix nanoseconds; 0 for a cumulative gauge
 	Int       int64
 	Float     float64
@@ -186,6 +184,12 @@ func (c *Collection) readOutputs(s *Stream, buffer *Buffer) []Point {
 	defer s.mu.Unlock()
 	if s.collections++; !slices.Contains(s.Readers, c.reader) {
 		return nil
+	}
+	if !c.reader.SeldomReadsSets && s.onDemand {
+		s.onDemand = false
+		for _, o := range s.outputs {
+			o.attrs.build()
+		}
 	}
 	position := slices.Index(s.deltaReaders, c.reader) // or wholeTotal
 	points := carve(&buffer.points, len(s.outputs))[:0]

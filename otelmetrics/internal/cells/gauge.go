@@ -8,7 +8,6 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 
-	"github.com/weir/weir/internal/attrs"
 	"github.com/weir/weir/internal/report"
 )
 
@@ -18,8 +17,8 @@ type Gauge struct {
 	series *series
 	// clearing is held while sleep clears the value, and by the measurements that must not be cleared.
 	clearing sync.Mutex
-	added    atomic.Bool   // whether Add was called; such a gauge never expires
-	attrs    attribute.Set // guarded by the family's lock
+	added    atomic.Bool // whether Add was called; such a gauge never expires
+	attrs    Attrs       // guarded by the family's lock
 }
 
 // Two NaNs. A gauge that is unknown has no point even under ZeroStart.
@@ -140,19 +139,21 @@ func (c *Collection) readGauges(s *Stream, buffer *Buffer) []Point {
 		f := part.family
 		limit := f.limit(part.index)
 		for _, p := range part.points {
-			p.Attrs = s.filter(p.Attrs)
-			key := p.Attrs.Equivalent()
+			if s.Filter != nil {
+				p.Attrs = attrsOf(s.filter(p.Attrs.Set()))
+			}
+			key := p.Attrs.key
 			switch at, known := places[key]; {
 			case known:
 				if at.part != i && s.Filter == nil && parts[at.part].family == f {
-					f.reportClash(part.index.owner, p.Attrs)
+					f.reportClash(part.index.owner, p.Attrs.Set())
 				}
 				points[at.point].Float = p.Float
 			case key == overflowKey:
 				overflow = append(overflow[:0], p)
 			case len(points) >= limit:
 				c.noteOverflow(f, limit)
-				overflow = append(overflow[:0], Point{Attrs: attrs.Overflow, Float: p.Float})
+				overflow = append(overflow[:0], Point{Attrs: overflowAttrs, Float: p.Float})
 			default:
 				places[key] = place{point: len(points), part: i}
 				points = append(points, p)

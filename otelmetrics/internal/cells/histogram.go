@@ -287,9 +287,10 @@ func (h *Histogram) drainShard(s *shard, f *Family, to []*output) bool {
 // noteFiltered gives the exemplars those attributes of the cell that its output lacks.
 func (h *Histogram) noteFiltered(exemplars []Exemplar, f *Family, s *Stream, o *output) {
 	var filtered []attribute.KeyValue
-	if len(exemplars) > 0 && s.Filter != nil && o.attrs.Equivalent() != overflowKey {
-		all, _ := h.series.index.buildSet(f, h.series.values)
-		_, filtered = all.Filter(func(kv attribute.KeyValue) bool { return o.attrs.HasValue(kv.Key) })
+	if len(exemplars) > 0 && s.Filter != nil && o.attrs.key != overflowKey {
+		all, _ := h.series.index.buildSet(f, h.series.values())
+		kept := o.attrs.Set()
+		_, filtered = all.Filter(func(kv attribute.KeyValue) bool { return kept.HasValue(kv.Key) })
 	}
 	for i := range exemplars {
 		exemplars[i].Filtered = filtered

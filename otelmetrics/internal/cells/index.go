@@ -187,7 +187,7 @@ func (x *Index) DeleteMatching(key attribute.Key, value string) {
 	}
 	value, _, _ = x.family.Load().cleanValue(x.attributes[i].Type, value)
 	x.end(func() []*series {
-		return slices.DeleteFunc(x.allSeries(), func(s *series) bool { return len(s.values) <= i || s.values[i] != value })
+		return slices.DeleteFunc(x.allSeries(), func(s *series) bool { return len(s.values()) <= i || s.values()[i] != value })
 	})
 }
 

@@ -134,7 +134,7 @@ func (f *Family) settle() {
 }
 
 func (x *Index) settle(f *Family, s *series) {
-	p := x.lockAndPlace(s.values)
+	p := x.lockAndPlace(s.values())
 	defer p.family.mu.Unlock()
 	if _, waiting := p.family.waiting[s]; !waiting || p.family != f {
 		return
@@ -244,7 +244,7 @@ func (x *Index) expire(f *Family, s *series) {
 // findExpired returns the expired series of values if a handle to it is still
 // held. With must give that same cell, or a gauge would have two last values.
 func (x *Index) findExpired(values []string) *series {
-	if s := x.expired[hashValues(values)].Value(); s != nil && slices.Equal(s.values, values) {
+	if s := x.expired[hashValues(values)].Value(); s != nil && slices.Equal(s.values(), values) {
 		return s
 	}
 	return nil

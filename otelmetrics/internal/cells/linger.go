@@ -84,7 +84,7 @@ func (s *Stream) keep(o *output, tick uint64, deleted bool) {
 
 func (s *Stream) remove(o *output) {
 	s.ended.Remove(o.more.hold.element)
-	delete(s.byKey, o.attrs.Equivalent())
+	delete(s.byKey, o.attrs.key)
 	s.outputs[len(s.outputs)-1].slot = o.slot
 	s.outputs = replaceWithLast(s.outputs, o.slot)
 }

@@ -32,7 +32,7 @@ func MoveAndZero(to *Registry, from ...*Registry) {
 		f.mu.Unlock()
 		for _, s := range held {
 			if !s.isOverflow() {
-				s.index.With(s.values)
+				s.index.With(s.values())
 			}
 		}
 	}
@@ -108,7 +108,7 @@ func (m move) family(f *Family) {
 	f.settle()
 	indexes, moving, totals := m.takeFrom(f, targets[0])
 	for _, t := range totals {
-		t.old.attrs = t.to.filter(t.old.attrs)
+		t.old.attrs = attrsOf(t.to.filter(t.old.attrs.Set()))
 		t.to.mu.Lock()
 		t.apply(m.to.ticks.Add(1))
 		t.to.mu.Unlock()
@@ -123,7 +123,7 @@ func (m move) family(f *Family) {
 
 // arrive attaches a series that has moved. If it was ended on its way, its last measurements still count.
 func (x *Index) arrive(s *series) {
-	p := x.lockAndPlace(s.values)
+	p := x.lockAndPlace(s.values())
 	f := p.family
 	defer f.mu.Unlock()
 	if s.slot == detached {
@@ -152,7 +152,7 @@ func (m move) takeFrom(f, target *Family) (indexes []*Index, moving []*series, t
 				x.detach(f, s)
 				zero(s.cell)
 			}
-			if m.keepValues || x.isListed(s.values) {
+			if m.keepValues || x.isListed(s.values()) {
 				moving = append(moving, s)
 			} else {
 				x.expire(f, s)

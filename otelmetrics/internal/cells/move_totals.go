@@ -41,7 +41,7 @@ func (f *Family) handOver(target *Family) (rest []transfer) {
 				case collected && (repeats || position != wholeTotal && t.isEmpty()):
 				case !t.known:
 					rest = append(rest, t)
-				case o.cells > 0 || !o.more.hold.isOver(progress, true) || to.byKey[o.attrs.Equivalent()] != nil:
+				case o.cells > 0 || !o.more.hold.isOver(progress, true) || to.byKey[o.attrs.key] != nil:
 					t.apply(tick)
 				}
 			}
@@ -85,7 +85,7 @@ func (t transfer) isEmpty() bool {
 // apply needs the lock of the new stream.
 func (t transfer) apply(tick uint64) {
 	s := t.to
-	o := s.output(t.old.attrs, time.Unix(0, t.old.start))
+	o := s.output(t.old.attrs.Set(), time.Unix(0, t.old.start))
 	s.keep(o, tick, true)
 	switch collected := s.wasCollected(o); {
 	case t.known && collected && t.toPosition == wholeTotal:
@@ -110,10 +110,10 @@ func (s *Stream) empty() {
 	clear(s.byKey)
 	for _, o := range old {
 		if o.cells > 0 {
-			fresh := s.output(o.attrs, time.Now())
+			fresh := s.output(o.attrs.Set(), time.Now())
 			fresh.cells, fresh.absent = o.cells, o.absent
 			*o = *fresh
-			s.byKey[o.attrs.Equivalent()], s.outputs[o.slot] = o, o
+			s.byKey[o.attrs.key], s.outputs[o.slot] = o, o
 		}
 	}
 }

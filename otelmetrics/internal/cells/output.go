@@ -12,7 +12,7 @@ import (
 // output is one exported series of a stream. The stream's lock guards it.
 // It fills one cache line, because a large scrape spends its time waiting for memory.
 type output struct {
-	attrs  attribute.Set
+	attrs  Attrs
 	start  int64       // Unix nanoseconds
 	total  number      // of a sum
 	more   *outputMore // nil until it is needed
@@ -76,7 +76,7 @@ func (s *Stream) output(set attribute.Set, start time.Time) *output {
 	if o != nil {
 		return o
 	}
-	o = &output{attrs: set, start: start.UnixNano(), made: s.collections, slot: int32(len(s.outputs))} //nolint:gosec // 2^31 series would not fit in memory.
+	o = &output{attrs: attrsOf(set), start: start.UnixNano(), made: s.collections, slot: int32(len(s.outputs))} //nolint:gosec // 2^31 series would not fit in memory.
 	if n := len(s.deltaReaders); s.Kind == semconv.KindHistogram {
 		o.more = &outputMore{histograms: make([]Distribution, 1+n)}
 	} else if n > 0 {

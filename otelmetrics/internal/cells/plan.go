@@ -94,6 +94,9 @@ func (l Layout) union(other Layout) Layout {
 // Reader is a consumer of collections. The zero value pulls: it is cumulative,
 // and its collections may overlap.
 type Reader struct {
+	// SeldomReadsSets says that it knows most series by [Attrs.Key].
+	SeldomReadsSets bool
+
 	isPush    bool
 	delta     map[semconv.Kind]bool
 	began     atomic.Pointer[time.Time] // of its last collection

@@ -5,6 +5,7 @@ import (
 	"math"
 	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"go.opentelemetry.io/otel/attribute"
 
@@ -23,12 +24,14 @@ type Cell interface {
 
 // series is one combination of attribute values in one index.
 type series struct {
-	hash   uint64
-	values []string // nil for the overflow series alone
-	cell   Cell
-	index  *Index
+	hash uint64
+	// Its values, of which the overflow series has none. As a slice they would take it past one cache line.
+	firstValue *string
+	valueCount uint32
 	// watch tells the next measurement what to do besides being recorded.
 	watch atomic.Uint32
+	cell  Cell
+	index *Index
 
 	// Guarded by the family's lock.
 	slot      int32     // its place in index.attached, or one of the states below
@@ -51,12 +54,15 @@ const (
 	asleep           // the next measurement also wakes the series
 )
 
-var overflowKey = attrs.Overflow.Equivalent()
+var overflowAttrs, overflowKey = attrsOf(attrs.Overflow), attrs.Overflow.Equivalent()
 
-func (s *series) isOverflow() bool { return s.values == nil }
+func (s *series) values() []string { return unsafe.Slice(s.firstValue, s.valueCount) } //nolint:gosec // Undoes newSeries.
+
+func (s *series) isOverflow() bool { return s.firstValue == nil }
 
 func (x *Index) newSeries(f *Family, values []string) *series {
-	s := &series{hash: hashValues(values), values: values, index: x, slot: detached, shared: values == nil}
+	s := &series{hash: hashValues(values), index: x, slot: detached, shared: values == nil}
+	s.firstValue, s.valueCount = unsafe.SliceData(values), uint32(len(values)) //nolint:gosec // A metric has few attributes.
 	switch {
 	case f.Kind == semconv.KindGauge:
 		s.cell = newGauge(s)
@@ -123,6 +129,9 @@ func (x *Index) attach(s *series, p placement, start time.Time) {
 			set, s.overflows = attrs.Overflow, true
 		}
 		o := f.streams[i].join(set, start)
+		if o.cells == 1 && f.streams[i].onDemand && !s.shared {
+			o.attrs.from = s
+		}
 		if x.outputs = append(x.outputs, o); x.owner.ZeroStart && f.Kind == semconv.KindHistogram {
 			o.more.zeroStart = true
 		}
@@ -130,7 +139,7 @@ func (x *Index) attach(s *series, p placement, start time.Time) {
 	s.touch(f)
 	switch cell := s.cell.(type) {
 	case *Gauge:
-		cell.attrs = p.attrs
+		cell.attrs = attrsOf(p.attrs)
 	case *Histogram:
 		cell.follow(p)
 	case *UpDownCounter:
@@ -164,6 +173,7 @@ func (x *Index) leaveOutputs(f *Family, s *series, tick uint64, deleted bool) {
 		if o.cells--; absent && o.cells > 0 {
 			o.absent--
 		}
+		o.attrs.build() // so that it does not point to s
 		f.streams[i].keep(o, tick, deleted)
 	}
 

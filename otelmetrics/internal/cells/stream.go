@@ -27,6 +27,7 @@ type Stream struct {
 	outputs     []*output
 	ended       list.List // of the outputs without cells, oldest first
 	collections uint32
+	onDemand    bool // whether new outputs build their sets on demand; a reader that needs them all ends that
 }
 
 // streamID is what the SDK compares to decide that two instruments feed one stream.
@@ -49,7 +50,7 @@ func (g *group) streamsFor(f *Family, spec StreamSpec) (streams []*Stream) {
 	if len(spec.Readers) == 0 {
 		return streams
 	}
-	s := &Stream{StreamSpec: spec, Scope: f.Scope, Kind: f.Kind, Float: f.Float, id: id, mu: &g.mu, byKey: map[attribute.Distinct]*output{}}
+	s := &Stream{StreamSpec: spec, Scope: f.Scope, Kind: f.Kind, Float: f.Float, id: id, onDemand: spec.Filter == nil, mu: &g.mu, byKey: map[attribute.Distinct]*output{}}
 	s.deltaReaders = slices.DeleteFunc(slices.Clone(spec.Readers), func(r *Reader) bool { return !r.delta[f.Kind] })
 	g.byID[id], g.streams = append(g.byID[id], s), append(g.streams, s)
 	return append(streams, s)

@@ -29,7 +29,7 @@ func (t *table) find(values []string) (*series, *atomic.Pointer[series]) {
 		if s == nil {
 			return nil, nil
 		}
-		if s.hash == hash && s != tombstone && equalValues(s.values, values) {
+		if s.hash == hash && s != tombstone && equalValues(s.values(), values) {
 			return s, &slots[i]
 		}
 	}
@@ -37,7 +37,7 @@ func (t *table) find(values []string) (*series, *atomic.Pointer[series]) {
 
 // insert adds s, unless the table has a series of those values.
 func (t *table) insert(s *series) {
-	if other, _ := t.find(s.values); other != nil {
+	if other, _ := t.find(s.values()); other != nil {
 		return
 	}
 	if current := t.slots.Load(); current == nil || 2*(t.used+1) > len(*current) {
@@ -49,7 +49,7 @@ func (t *table) insert(s *series) {
 }
 
 func (t *table) remove(s *series) {
-	if found, slot := t.find(s.values); found == s {
+	if found, slot := t.find(s.values()); found == s {
 		slot.Store(tombstone)
 		t.count.Add(-1)
 	}

@@ -86,7 +86,7 @@ func numberPoints[N int64 | float64](m cells.Metric, value func(*cells.Point) N)
 	points := make([]metricdata.DataPoint[N], len(m.Points))
 	for i := range m.Points {
 		p := &m.Points[i]
-		points[i] = metricdata.DataPoint[N]{Attributes: p.Attrs, StartTime: startOf(p), Time: m.Time, Value: value(p)}
+		points[i] = metricdata.DataPoint[N]{Attributes: p.Attrs.Set(), StartTime: startOf(p), Time: m.Time, Value: value(p)}
 	}
 	return points
 }
@@ -97,7 +97,7 @@ func explicitPoints(m cells.Metric) []metricdata.HistogramDataPoint[float64] {
 	for i, p := range m.Points {
 		h := p.Histogram
 		points[i] = metricdata.HistogramDataPoint[float64]{
-			Attributes: p.Attrs, StartTime: startOf(&p), Time: m.Time,
+			Attributes: p.Attrs.Set(), StartTime: startOf(&p), Time: m.Time,
 			Count: h.Count, Sum: h.Sum, Bounds: bounds, BucketCounts: h.Buckets, Exemplars: exemplarsOf(h),
 		}
 		points[i].Min, points[i].Max = extremaOf(m, h)
@@ -110,7 +110,7 @@ func exponentialPoints(m cells.Metric) []metricdata.ExponentialHistogramDataPoin
 	for i, p := range m.Points {
 		h, e := p.Histogram, p.Histogram.Exponential
 		points[i] = metricdata.ExponentialHistogramDataPoint[float64]{
-			Attributes: p.Attrs, StartTime: startOf(&p), Time: m.Time,
+			Attributes: p.Attrs.Set(), StartTime: startOf(&p), Time: m.Time,
 			Count: h.Count, Sum: h.Sum, Scale: e.Scale, ZeroCount: e.Zero, Exemplars: exemplarsOf(h),
 			PositiveBucket: metricdata.ExponentialBucket(e.Positive), NegativeBucket: metricdata.ExponentialBucket(e.Negative),
 		}

@@ -26,7 +26,8 @@ func FromCells(handles []cells.Metric) []Metric {
 type cellPoints cells.Metric
 
 func (c *cellPoints) Len() int                        { return len(c.Points) }
-func (c *cellPoints) Attributes(i int) *attribute.Set { return &c.Points[i].Attrs }
+func (c *cellPoints) Attributes(i int) *attribute.Set { return new(c.Points[i].Attrs.Set()) }
+func (c *cellPoints) Key(i int) attribute.Distinct    { return c.Points[i].Attrs.Key() }
 
 func (c *cellPoints) Read(i int, into *Point) {
 	p := &c.Points[i]

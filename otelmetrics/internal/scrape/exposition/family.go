@@ -55,7 +55,7 @@ const (
 // locate finds the slot of each point, and reports whether all were known.
 func (m *member) locate() bool {
 	n, same := m.points.Len(), 0
-	for same < min(n, len(m.sets)) && m.points.Attributes(same).Equivalent() == m.sets[same] {
+	for same < min(n, len(m.sets)) && m.points.Key(same) == m.sets[same] {
 		same++
 	}
 	if same == n && n == len(m.sets) {
@@ -75,7 +75,7 @@ func (m *member) locate() bool {
 	}
 	allKnown := true
 	for i := same; i < n; i++ {
-		m.sets[i] = m.points.Attributes(i).Equivalent()
+		m.sets[i] = m.points.Key(i)
 		slot, known := slotOf[m.sets[i]]
 		if !known {
 			slot, allKnown = unknown, false

@@ -31,6 +31,8 @@ type Metric struct {
 // cheapest if their order is the same in every collection.
 type Points interface {
 	Len() int
+	// Key is that of Attributes, and is cheaper.
+	Key(i int) attribute.Distinct
 	Attributes(i int) *attribute.Set
 	// Read sets Start and Value, and for a histogram all of its fields. It appends to Exemplars,
 	// and makes a new Exponential.

@@ -43,6 +43,7 @@ type numberPoints[N int64 | float64] []metricdata.DataPoint[N]
 
 func (p numberPoints[N]) Len() int                        { return len(p) }
 func (p numberPoints[N]) Attributes(i int) *attribute.Set { return &p[i].Attributes }
+func (p numberPoints[N]) Key(i int) attribute.Distinct    { return p[i].Attributes.Equivalent() }
 
 func (p numberPoints[N]) Read(i int, into *Point) {
 	into.Start, into.Value = nanoseconds(p[i].StartTime), float64(p[i].Value)
@@ -53,6 +54,7 @@ type histogramPoints[N int64 | float64] []metricdata.HistogramDataPoint[N]
 
 func (p histogramPoints[N]) Len() int                        { return len(p) }
 func (p histogramPoints[N]) Attributes(i int) *attribute.Set { return &p[i].Attributes }
+func (p histogramPoints[N]) Key(i int) attribute.Distinct    { return p[i].Attributes.Equivalent() }
 
 func (p histogramPoints[N]) Read(i int, into *Point) {
 	h := &p[i]
@@ -65,6 +67,7 @@ type exponentialPoints[N int64 | float64] []metricdata.ExponentialHistogramDataP
 
 func (p exponentialPoints[N]) Len() int                        { return len(p) }
 func (p exponentialPoints[N]) Attributes(i int) *attribute.Set { return &p[i].Attributes }
+func (p exponentialPoints[N]) Key(i int) attribute.Distinct    { return p[i].Attributes.Equivalent() }
 
 func (p exponentialPoints[N]) Read(i int, into *Point) {
 	h := &p[i]
