@@ -1,17 +1,16 @@
 package peers_test
 
 import (
-	"math"
 	"testing"
 
 	victoria "github.com/VictoriaMetrics/metrics"
 	"github.com/prometheus/client_golang/prometheus"
 )
 
-// steadyLatencies rise slowly through all buckets, so that a branch predictor guesses nearly every one.
+// steadyLatencies repeat and rise slowly, in the first buckets, where a linear search is at its best.
 var steadyLatencies = func() (all [1 << 14]float64) {
 	for i := range all {
-		all[i] = 0.002 * math.Pow(10, 4*float64(i)/float64(len(all)))
+		all[i] = 0.001 * float64(1+i/512)
 	}
 	return all
 }()

@@ -9,7 +9,7 @@
 // one scope's cells of one metric, and a [Family] has the indexes of all scopes
 // of that name. A collection drains each cell into one output of each [Stream] in
 // the family's [Plan]. An output is an exported series: it has the total, and
-// for each push what that push has not read yet. Cells that a view merges, or
+// for each reader of deltas what it has not read. Cells that a view merges, or
 // that two scopes have in common, share an output, so a total never falls when
 // a cell leaves.
 //

@@ -32,14 +32,19 @@ type shard struct {
 	mu         sync.Mutex
 	layout     *cellLayout
 	collisions uint8
+	streak     uint32 // of measurements in lastBucket
 	Distribution
 	lastSpan   span // of lastBucket; no value is in it while the shard is empty
 	lastBucket int
 }
 
+const minStreak = 8
+
+var noSpan = span{low: infinityBits}
+
 // reset makes room for the positive exponential buckets now, so that recording does not allocate.
 func (s *shard) reset(l *cellLayout) {
-	s.layout, s.collisions, s.lastSpan = l, 0, span{low: infinityBits}
+	s.layout, s.collisions, s.lastSpan = l, 0, noSpan
 	if s.Distribution.reset(&l.Layout); l.MaxSize > 0 {
 		s.Exponential.Positive.Counts = slices.Grow(s.Exponential.Positive.Counts, int(min(l.MaxSize, DefaultMaxSize)))
 	}
@@ -125,7 +130,15 @@ func (h *Histogram) recordAndUnlock(s *shard, v float64) {
 	}
 	s.add(bucket, v)
 	if e := s.Exponential; e == nil {
-		s.lastBucket, s.lastSpan = bucket, l.index.spans[bucket]
+		// Only a streak opens the short way. With scattered values, the processor would often guess it wrong.
+		streak := s.streak + 1
+		if bucket != s.lastBucket {
+			streak = 0
+		}
+		s.lastBucket, s.streak, s.lastSpan = bucket, streak, noSpan
+		if streak >= minStreak {
+			s.lastSpan = l.index.spans[bucket]
+		}
 	} else if fine := fineIndex(v); v == 0 || !e.Positive.tryAdd(fine>>((DefaultMaxScale-e.Scale)&31), 1) {
 		e.record(v, fine, 1, l.MaxSize)
 	}

@@ -47,8 +47,8 @@ type Plan struct {
 	// Forward, if not nil, gives the function that gets each measurement of a histogram's series.
 	Forward func(attribute.Set) func(context.Context, float64)
 	// External says that the streams are read by code that takes deltas by itself,
-	// from totals that it remembers. Its family is therefore never freed, and an
-	// expired series stays as long as a deleted one, for all its readers to see.
+	// from totals that it remembers. Its family is therefore never freed, and
+	// every ended series stays its five minutes, for all its readers to see.
 	External bool
 }
 
