@@ -95,5 +95,6 @@ func (w *textWriter) endSample(b []byte, m *dto.Metric, e *dto.Exemplar) {
 		}
 		b = w.appendExemplar(b, &written)
 	}
-	w.buf = append(b, '\n')
+	b = append(b, '\n')
+	w.buf = b
 }
