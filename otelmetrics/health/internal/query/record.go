@@ -45,9 +45,16 @@ func (w Writer) recordedSum(q Query) string {
 	return w.aggregate("sum", q, fmt.Sprintf("sum_over_time(%s[%s])", w.recorded(q), Duration(q.Window)))
 }
 
-// recordedCount reads the record at fixed steps, so it is right however often Prometheus evaluates the rule.
+// maxSteps bounds a subquery, each step of which costs as much as a query.
+const maxSteps = 360
+
+// recordedCount divides by the number of records that have each event. A short window is read
+// at fixed steps, so that a page is right even if Prometheus skips evaluations of the rule.
 func (w Writer) recordedCount(q Query) string {
-	step := w.RecordInterval()
-	sum := w.aggregate("sum", q, fmt.Sprintf("sum_over_time(%s[%s:%s])", w.recorded(q), Duration(q.Window), Duration(step)))
+	step, window := w.RecordInterval(), Duration(q.Window)
+	if q.Window/step <= maxSteps {
+		window += ":" + Duration(step)
+	}
+	sum := w.aggregate("sum", q, fmt.Sprintf("sum_over_time(%s[%s])", w.recorded(q), window))
 	return sum + " / " + Number(float64(w.Window)/float64(step))
 }
