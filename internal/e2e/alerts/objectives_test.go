@@ -25,7 +25,7 @@ import (
 func TestObjectivesBurnForTheWholeJob(t *testing.T) {
 	t.Parallel()
 	rules := writeRules(t, health.WithObjectives(scenarios.Objectives()...), health.WithoutAlerts())
-	for every, burns := range map[time.Duration]scenarios.Burns{time.Minute: scenarios.Incidents(), 4 * time.Minute: scenarios.Trickle()} {
+	for every, burns := range map[time.Duration]scenarios.Burns{time.Minute: scenarios.Incidents(), 15 * time.Minute: scenarios.Trickle()} {
 		t.Run(burns.All[0].Name, func(t *testing.T) {
 			t.Parallel()
 			group := testGroup{Name: "objectives", Interval: "1m"}

@@ -3,8 +3,6 @@ package scenarios
 import (
 	"slices"
 
-	"go.opentelemetry.io/otel/attribute"
-
 	"github.com/weir/weir/semconv"
 )
 
@@ -70,7 +68,7 @@ func limiterFamilies() []family {
 // second has the series be those of another component with the same name.
 func second(series []Series) []Series {
 	for i := range series {
-		series[i].With = append(series[i].With, attribute.Int("weir.instance", 2))
+		series[i].With = append(series[i].With, semconv.WeirInstanceKey.Int(2))
 	}
 	return series
 }

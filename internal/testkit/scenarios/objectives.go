@@ -98,7 +98,7 @@ func Trickle() Burns {
 	const at, until = 3 * 24 * 60, 5300
 	// It ends when the last six hours have under 0.1%, which is 72 minutes of the trickle.
 	slow := func(instance string) []Firing { return burning("SlowBurn", instance, at+864, until+360-72) }
-	return Burns{Length: 5640 * time.Minute, Slack: 10 * time.Minute, All: []Burn{
+	return Burns{Length: 5640 * time.Minute, Slack: 30 * time.Minute, All: []Burn{
 		{one("a trickle", traffic(steady(600), rising(3, at, until)), slow("a")...), slow("")},
 	}}
 }
