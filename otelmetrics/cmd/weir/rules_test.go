@@ -4,6 +4,7 @@ import (
 	"flag"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -59,12 +60,12 @@ func TestRulesHasAFlagForEachThresholdThatChangesItsAlert(t *testing.T) {
 		default:
 			return
 		}
-		alert, _, hasOne := strings.Cut(f.Usage, ": ")
+		alerts, _, namesSome := strings.Cut(f.Usage, ": ")
 		var found bool
 		for name, text := range byAlert("-"+f.Name, value) {
 			found = found || strings.Contains(text, want)
-			if hasOne && (name == alert) != (text != usual[name]) {
-				t.Errorf("-%s is for %s, but %s is:\n%s", f.Name, alert, name, text)
+			if namesSome && slices.Contains(strings.Split(alerts, ", "), name) != (text != usual[name]) {
+				t.Errorf("-%s is for %s, but %s is:\n%s", f.Name, alerts, name, text)
 			}
 		}
 		if !found {
@@ -75,7 +76,7 @@ func TestRulesHasAFlagForEachThresholdThatChangesItsAlert(t *testing.T) {
 
 func TestRulesJoinsSelectors(t *testing.T) {
 	rules := printedRules(t, "-selector", `{job="shop",}`, "-selector", "", "--selector=env=~prod|stage")
-	if want := `statestore_up{job="shop", env=~"prod|stage"} == 0`; !strings.Contains(rules, want) {
+	if want := `statestore_up{job="shop", env=~"prod|stage"}[2m]`; !strings.Contains(rules, want) {
 		t.Errorf("the rules lack %s", want)
 	}
 }
