@@ -22,7 +22,7 @@
 //
 // When a store fails, hangs or panics, statestore.up goes to 0. Its last good
 // figures stay for three intervals and are then withdrawn, while
-// statestore.sample.age keeps rising. Each distinct error goes to otel.Handle
+// statestore.sample.age keeps rising. Each distinct error is logged
 // once, until the store has answered again. Messages that differ only in words with
 // digits, such as ports, count as the same. While a call hangs, each sample that falls
 // due counts as a timeout, and what the call returns late is dropped.

@@ -12,7 +12,7 @@ import (
 // messages about the same fault.
 var varying = regexp.MustCompile(`\w*\d\w*`)
 
-// reporter passes each distinct error to otel.Handle once, until an attempt succeeds.
+// reporter logs each distinct error once, until an attempt succeeds.
 type reporter struct {
 	subject  string
 	throttle report.Throttle

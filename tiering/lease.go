@@ -120,7 +120,7 @@ func (m *Manager) notification(j *job, r Result) func() {
 	}
 }
 
-// Fail ends the round as a failure, and passes the cause to otel.Handle. The table
+// Fail ends the round as a failure, and logs the cause. The table
 // returns after 1 second, doubled for each further failure in a row, up to its
 // freshness or 5 minutes.
 func (m *Manager) Fail(_ context.Context, l Lease, cause error) error {

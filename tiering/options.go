@@ -99,7 +99,7 @@ func WithMaxRoundDuration(d time.Duration) Option {
 //
 // Finish calls f before it returns, and f may call the manager. Calls for one
 // table come one at a time and in order; those for different tables may overlap.
-// A panic goes to otel.Handle, and the round still counts.
+// A panic is logged, and the round still counts.
 func WithOnSuccess(f func(Table, Result)) Option {
 	return optionFunc(func(c *config) { c.onSuccess, c.managerOnly = f, "WithOnSuccess" })
 }

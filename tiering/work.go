@@ -29,7 +29,7 @@ const maxPause = 5 * time.Second
 // When ctx is done, Work waits for tier. It then takes at most 5 seconds to report
 // a success or else release the lease, and returns nil.
 //
-// While c is away, Work reports that once to otel.Handle and keeps trying, at most
+// While c is away, Work logs that once and keeps trying, at most
 // 5 seconds apart. It retries an outcome while its lease lasts. It returns an error only
 // if a retry cannot help. An error's Retryable() bool method
 // decides that if it has one, and otherwise only [ErrClosed] is final. The Client of

@@ -24,8 +24,7 @@ const (
 // Record each upload either as it goes, from [Metrics.Start], or afterwards with
 // [Metrics.RecordSuccess] or [Metrics.RecordFailure].
 //
-// It is safe for concurrent use. A negative number is left out, and reported to
-// otel.Handle once.
+// It is safe for concurrent use. A negative number is left out, and logged once.
 //
 // The error.type of an upload or an attempt is permanent if its error is [Permanent],
 // timeout if it is context.DeadlineExceeded or its Timeout method says so,

@@ -27,6 +27,9 @@
 // makes. To a view, counters and gauges are observable instruments and histograms
 // are synchronous ones.
 //
+// Mistakes are logged to slog's default logger at level Error, or go to the handler of
+// otel.SetErrorHandler if the program has set one.
+//
 // # The life of a series
 //
 // A counter exists at 0 from the start, a gauge from its first value, and a
@@ -44,7 +47,8 @@
 // # Limits
 //
 // A metric has at most 10,000 live series (see [WithSeriesLimit]). Further ones
-// share one more series, marked otel.metric.overflow=true. As many ended series
-// may linger, and at least 100; past that, what the oldest has not yet exported
-// moves to the overflow series. An attribute's value is cut at 16 KiB.
+// share one more series, marked otel.metric.overflow=true. Live and ended series
+// together may be twice the limit, and at least 100. At that bound the oldest ended
+// one leaves early if every reader has had it, and otherwise new series overflow.
+// An attribute's value is cut at 16 KiB.
 package instrument

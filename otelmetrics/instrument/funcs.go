@@ -25,8 +25,8 @@ func (s *Scope) GaugeFunc(m semconv.Metric, f func() float64) {
 // sizes of caches. A series that f leaves out has no data point.
 //
 // f should be quick and do no I/O, and must be safe for concurrent use. If it
-// panics, or on Weir's provider misses the deadline, its series are left out of
-// that collection and the failure is reported.
+// panics, its series are left out of that collection. If it misses the deadline of
+// Weir's provider, its latest result is used, for up to three minutes. Both are reported.
 func (s *Scope) GaugesFunc(f func(*Observer), metrics ...semconv.Metric) {
 	if f == nil || len(metrics) == 0 {
 		s.fail(errors.New("GaugesFunc needs a function and at least one metric"))

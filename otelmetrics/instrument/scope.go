@@ -45,7 +45,7 @@ func NewScope(name string, opts ...Option) *Scope {
 }
 
 // Err returns the bad options and definitions so far, each of which was also
-// sent to otel.Handle. The handles of bad definitions do nothing.
+// logged. The handles of bad definitions do nothing.
 func (s *Scope) Err() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()

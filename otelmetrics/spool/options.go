@@ -86,7 +86,7 @@ func WithMeterProvider(mp metric.MeterProvider) Option {
 	return optionFunc(func(c *config) { c.Provider = mp })
 }
 
-// WithAttributes adds attributes to the spool's own metrics. Two spools in one process need them to be told apart.
+// WithAttributes adds attributes to the spool's own metrics. Without them, only weir.instance tells two spools of one process apart.
 func WithAttributes(attributes ...attribute.KeyValue) Option {
 	return optionFunc(func(c *config) { c.Attributes = append(c.Attributes, attributes...) })
 }

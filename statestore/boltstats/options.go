@@ -22,7 +22,7 @@ func (f optionFunc) apply(c *config) { f(c) }
 // to add up several buckets. By default no keys are counted.
 //
 // A bucket that does not exist has no keys. As its name may be misspelt, that is
-// reported to otel.Handle once.
+// logged once.
 func WithKeyCount(bucket string, nested ...string) Option {
 	path := append([]string{bucket}, nested...)
 	return optionFunc(func(c *config) {

@@ -35,7 +35,7 @@ var _ queue.Queue = (*Queue)(nil)
 // A topic of a newer format is refused, and left as it is.
 //
 // If NATS loses a stream of the topic, before Open or later, the queue makes it
-// again and tells OpenTelemetry's error handler.
+// again and logs that.
 func Open(ctx context.Context, conn *nats.Conn, topicName string, opts ...Option) (*Queue, error) {
 	c := config{ackWait: defaultAckWait}
 	for _, opt := range opts {
