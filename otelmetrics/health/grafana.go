@@ -22,7 +22,8 @@ type (
 		Templating struct {
 			List []grafanaVariable `json:"list"`
 		} `json:"templating"`
-		Panels []grafanaPanel `json:"panels"`
+		Annotations struct{}       `json:"annotations"`
+		Panels      []grafanaPanel `json:"panels"`
 	}
 	grafanaVariable struct {
 		Type       string         `json:"type"`
