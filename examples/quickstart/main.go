@@ -3,10 +3,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"log"
 	"net/http"
-	"os"
 	"os/signal"
 	"syscall"
 	"time"
@@ -21,7 +21,7 @@ import (
 func main() {
 	addr := flag.String("addr", "localhost:8080", "where to listen")
 	flag.Parse()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	provider, err := otelmetrics.Setup(ctx, otelmetrics.WithServiceName("quickstart"))
 	if err != nil {
 		log.Fatal(err)
@@ -38,12 +38,12 @@ func main() {
 		greetings.With(greeting{Language: "en"}).Inc()
 		_, _ = w.Write([]byte("hello\n"))
 	})
-	server := &http.Server{Addr: *addr, Handler: httpmetrics.Handler(http.DefaultServeMux), ReadHeaderTimeout: 5 * time.Second}
-	go func() { log.Fatal(server.ListenAndServe()) }()
+	server, stopped := &http.Server{Addr: *addr, Handler: httpmetrics.Handler(http.DefaultServeMux), ReadHeaderTimeout: 5 * time.Second}, make(chan error)
+	context.AfterFunc(ctx, func() { stop(); stopped <- errors.Join(server.Shutdown(context.Background()), provider.Shutdown(ctx)) })
 	log.Printf("open http://%s/hello, then /metrics and /status", *addr)
-	<-ctx.Done()
-	stop()
-	if err := provider.Shutdown(ctx); err != nil { // pushes once more, though ctx is cancelled
+	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
+		log.Fatal(err)
+	} else if err := <-stopped; err != nil { // the server has drained, and the provider has pushed a last time
 		log.Fatal(err)
 	}
 }

@@ -6,10 +6,10 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/weir/weir/internal/e2e/servers"
+	"github.com/weir/weir/internal/testkit/otlptest"
 )
 
 func TestTheLimiterAloneLinksNoGRPCPrometheusOrAWS(t *testing.T) {
@@ -53,7 +53,8 @@ func TestTheQuickstartIsShortAndServesItsMetricsAndStatusPage(t *testing.T) {
 		t.Errorf("the quickstart has %d lines, want under 50", lines)
 	}
 	addr := servers.FreeAddr(t)
-	service := servers.Start(t, servers.Build(t, weir+"/examples/quickstart"), nil, "-addr", addr)
+	backend := otlptest.Start(t, "grpc", nil)
+	service := servers.Start(t, servers.Build(t, weir+"/examples/quickstart"), pushingTo(backend), "-addr", addr)
 	servers.WaitListening(t, addr)
 	for greetings := 1; greetings <= 2; greetings++ {
 		_, err := servers.Get(t.Context(), "http://"+addr+"/hello")
@@ -70,7 +71,7 @@ func TestTheQuickstartIsShortAndServesItsMetricsAndStatusPage(t *testing.T) {
 	page, err := servers.Get(t.Context(), "http://"+addr+"/status")
 	must(t, err)
 	wantText(t, string(page), "<html")
-	must(t, service.Signal(syscall.SIGTERM))
+	wantLastPush(t, service, backend, "quickstart.greetings", 2)
 }
 
 func TestTheResourceHasTheVersionThatTheProgramWasBuiltAt(t *testing.T) {

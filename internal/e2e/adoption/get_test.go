@@ -8,12 +8,15 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 
 	"golang.org/x/mod/module"
 	"golang.org/x/mod/zip"
+
+	"github.com/weir/weir/internal/e2e/servers"
+	"github.com/weir/weir/internal/testkit/otlptest"
 )
 
 const version = "v0.999.0"
@@ -40,6 +43,7 @@ func cachedModules(t *testing.T) string {
 	t.Helper()
 	root := checkout(t)
 	root.run("go", "mod", "download")
+	root.run("go", "-C", "examples/service", "mod", "tidy", "-diff") // which fetches all that a copy's tidy needs
 	return "file://" + filepath.Join(strings.TrimSpace(root.run("go", "env", "GOMODCACHE")), "cache", "download")
 }
 
@@ -64,15 +68,22 @@ func TestGoGetFromAModuleZip(t *testing.T) {
 	adopt(t, "GOPROXY=file://"+proxy.dir+","+cachedModules(t), "GONOPROXY=none")
 }
 
-const serveAndScrape = `
-	server := httptest.NewServer(http.DefaultServeMux)
-	defer server.Close()
-	scrape, err := http.Get(server.URL + "/metrics")
-	if err != nil {
-		log.Fatal(err)
+func pushingTo(backend *otlptest.Receiver) []string {
+	return []string{"OTEL_EXPORTER_OTLP_ENDPOINT=http://" + backend.Addr}
+}
+
+// wantLastPush stops a service, whose interval is a minute, and looks for the counter's final total.
+func wantLastPush(t *testing.T, service *servers.Process, backend *otlptest.Receiver, counter string, want int64) {
+	t.Helper()
+	must(t, service.Signal(syscall.SIGTERM))
+	var got int64
+	for _, total := range backend.Totals(counter) {
+		got += total
 	}
-	io.Copy(os.Stdout, scrape.Body)
-`
+	if got != want {
+		t.Errorf("%s is %d at the backend, want %d", counter, got, want)
+	}
+}
 
 // adopt follows the README from an empty module. The module cache is the test's
 // own, so the made-up version stays out of the shared one; -trimpath keeps that
@@ -90,23 +101,59 @@ func adopt(t *testing.T, source ...string) {
 		"HTTPS_PROXY=" + network.URL, "HTTP_PROXY=" + network.URL, "NO_PROXY=", "no_proxy=",
 	}, append(source, scratchGit...)...)}
 
-	var statements string
-	for _, block := range goBlocks(read(t, checkout(t).dir, "README.md")) {
-		statements += block.code
-	}
-	shop.write("main.go", withImports(t, "main", "func main() {\nctx := context.Background()\n"+statements+serveAndScrape+"}"))
-	shop.run("go", "mod", "init", "example.com/shop")
-	shop.run("go", "get", weir+"@"+version)
-	shop.run("go", "get", ".") // what the imported packages need in turn
-	wantText(t, read(t, shop.dir, "go.mod"), weir+" "+version)
-	scrape := shop.run("go", "run", ".")
-	wantText(t, scrape, `service_name="shop"`, "go_goroutine")
-	if !regexp.MustCompile(`(?m)^shop_orders_total\{.*outcome="paid".*\} 1$`).MatchString(scrape) {
-		t.Errorf("the README's order is not in the scrape:\n%s", scrape)
-	}
+	runREADME(t, shop)
+	runExample(t, folder{t, filepath.Join(release(t).dir, "examples", "service"), shop.env})
 
 	shop.run("go", "install", weir+"/otelmetrics/cmd/weir@"+version)
 	command := filepath.Join(bin, "weir")
 	wantText(t, shop.run("go", "version", "-m", command), weir+"\t"+version)
 	wantText(t, shop.run(command, "rules"), "alert: WeirPermitLeak")
+}
+
+func runREADME(t *testing.T, shop folder) {
+	addr, backend := servers.FreeAddr(t), otlptest.Start(t, "grpc", nil)
+	program := goBlocks(read(t, checkout(t).dir, "README.md"))[0].code
+	shop.write("main.go", withImports(t, "main", strings.Replace(program, "localhost:8080", addr, 1)))
+	shop.run("go", "mod", "init", "example.com/shop")
+	shop.run("go", "get", weir+"@"+version)
+	shop.run("go", "get", ".") // what the imported packages need in turn
+	wantText(t, read(t, shop.dir, "go.mod"), weir+" "+version)
+	shop.run("go", "build", ".")
+
+	service := servers.Start(t, filepath.Join(shop.dir, "shop"), pushingTo(backend))
+	servers.WaitListening(t, addr)
+	for _, page := range [][]string{
+		{"/buy"}, {"/metrics", `service_name="shop"`, "go_goroutine", `http_route="/buy"`}, {"/status", "objective Availability"},
+		{"/status?format=rules", "AvailabilityFastBurn"}, {"/status?format=dashboard", "Objective Availability"}, {"/buy"},
+	} {
+		body, err := servers.Get(t.Context(), "http://"+addr+page[0])
+		must(t, err)
+		wantText(t, string(body), page[1:]...)
+	}
+	wantLastPush(t, service, backend, "shop.orders", 2)
+}
+
+// runExample makes a copy of examples/service a stranger's own, by the commands of its README.
+func runExample(t *testing.T, example folder) {
+	_, commands, _ := strings.Cut(read(t, example.dir, "README.md"), "copy the folder and run:\n\n```sh\n")
+	for command := range strings.Lines(strings.TrimSuffix(commands, "```\n")) {
+		example.run("go", strings.Fields(strings.Replace(command, "@latest", "@"+version, 1))[1:]...)
+	}
+	example.run("go", "build", ".")
+	program := filepath.Join(example.dir, "service")
+	if built := example.run("go", "version", "-m", program); strings.Contains(built, "=>") || !strings.Contains(built, weir+"\t"+version) {
+		t.Fatalf("the example was not built on the release:\n%s", built)
+	}
+
+	addr, backend := servers.FreeAddr(t), otlptest.Start(t, "grpc", nil)
+	service := servers.Start(t, program, pushingTo(backend),
+		"-http", addr, "-grpc", servers.FreeAddr(t), "-admin", servers.FreeAddr(t), "-db", filepath.Join(example.dir, "shop.db"))
+	servers.WaitListening(t, addr)
+	response, err := http.Post("http://"+addr+"/orders", "application/json", strings.NewReader(`{"item": "tea", "cents": 450}`))
+	must(t, err)
+	must(t, response.Body.Close())
+	order, err := servers.Get(t.Context(), "http://"+addr+"/orders/1")
+	must(t, err)
+	wantText(t, string(order), `"item":"tea"`)
+	wantLastPush(t, service, backend, "shop.checkouts", 1)
 }

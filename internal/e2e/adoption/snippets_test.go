@@ -39,7 +39,7 @@ var importPaths = func() map[string]string {
 		"pgxpool":   "github.com/jackc/pgx/v5/pgxpool",
 	}
 	for prefix, packages := range map[string]string{
-		"":                          "context database/sql errors fmt io log log/slog net/http net/http/httptest os strings sync sync/atomic testing time",
+		"":                          "context database/sql errors fmt io log log/slog net/http net/http/httptest os os/signal strings sync sync/atomic syscall testing time",
 		"go.etcd.io/":               "bbolt",
 		"go.opentelemetry.io/otel/": "attribute metric metric/noop sdk/metric/metricdata sdk/resource",
 		"github.com/prometheus/":    "client_golang/prometheus otlptranslator",
