@@ -109,6 +109,9 @@ func (p *pipeline) openMetrics(ctx context.Context) error {
 		return err
 	}
 	opts := []otelmetrics.Option{otelmetrics.WithExporter(exporter)}
+	if endpoint := os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT"); endpoint != "" {
+		opts = append(opts, otelmetrics.WithOTLP(endpoint)) // beside a queue, the variable alone starts no push
+	}
 	if os.Getenv("OTEL_SERVICE_NAME") == "" {
 		opts = append(opts, otelmetrics.WithServiceName("weir-demo"))
 	}

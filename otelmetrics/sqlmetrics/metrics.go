@@ -14,7 +14,7 @@ import (
 const ScopeName = "github.com/weir/weir/otelmetrics/sqlmetrics"
 
 func startMetrics(c component.Config, pool string, stats func() sql.DBStats) (io.Closer, error) {
-	scope := c.NewScope(ScopeName, nil)
+	scope := instrument.NewScope(ScopeName, instrument.WithMeterProvider(c.Provider), instrument.WithAttributes(c.Attributes...))
 	scope.UpDownCountersFunc(func(o *instrument.Observer) {
 		s := stats()
 		o.Set(semconv.DBClientConnectionCount, float64(s.Idle), pool, "idle")

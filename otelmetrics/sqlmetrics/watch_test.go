@@ -68,6 +68,9 @@ func TestPoolsAreToldApartByNameAndEndAtClose(t *testing.T) {
 	p.AssertCounter(count, 50, pool("unlimited"), system, used)
 	p.AssertAbsent(limit, pool("unlimited"))
 	p.AssertCounter(limit, 20, pool("main"))
+	if got := p.Series(limit); len(got) != 1 || got[0].Attributes.Len() != 1 {
+		t.Errorf("two pools of one name have the series %v", got)
+	}
 	for range 2 {
 		if err := second.Close(); err != nil {
 			t.Fatal(err)

@@ -40,7 +40,8 @@ func serve(t *testing.T, v version, f *facts, program string, args ...string) (a
 		return http.StatusOK
 	})
 	addr = servers.FreeAddr(t)
-	env := []string{"OTEL_EXPORTER_OTLP_METRICS_ENDPOINT=" + endpoint, "OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf", "OTEL_METRIC_EXPORT_INTERVAL=500"}
+	env := []string{"OTEL_EXPORTER_OTLP_METRICS_ENDPOINT=" + endpoint, "OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf", "OTEL_METRIC_EXPORT_INTERVAL=500",
+		"OTEL_METRICS_EXPORTER=otlp"} // the demo has a queue, beside which the endpoint alone starts no push
 	process := v.start(t, env, program, append(args, "-addr", addr)...)
 	t.Cleanup(func() {
 		if err := process.Signal(os.Interrupt); err != nil {

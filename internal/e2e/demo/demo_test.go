@@ -51,13 +51,12 @@ var remedies = map[string][]string{
 	"slow-sink":    {"the sink is slow"},
 	"failing-sink": {"{Look at the sink: it fails too often", "error.type was _OTHER"},
 	"stuck-table":  {`{Look at table "small_files"`},
-	"store-down":   {"database not open", "Check that the store is open"},
+	"store-down":   {"error.type was _OTHER", "Check that the store is open"},
 	"http-errors":  {"Find the routes that fail", "WeirHTTPErrorRateHigh"},
 	"pool-leak":    {`pool "catalog"`, "the connections have leaked"},
 }
 
 func TestEachFaultFiresItsAlertWithinThirtySecondsAndNoFaultFiresNone(t *testing.T) {
-	t.Parallel()
 	// The first must fire, and the others may.
 	expected := map[string][]string{
 		"":             nil,

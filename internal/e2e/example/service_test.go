@@ -63,9 +63,13 @@ func TestTheServicePagesFromItsObjectiveAndLosesNothingAtItsStop(t *testing.T) {
 		}
 		return nil
 	})
-	for _, job := range jobs {
-		prometheus.WaitValue(fmt.Sprintf(`ALERTS{alertname="AvailabilityFastBurn",alertstate="firing",severity="critical",team="shop",job=%q}`, job), 1)
-	}
+	servers.Eventually(t, 2*time.Minute, func() error { // Prometheus evaluates an objective once a minute
+		alerts, err := prometheus.Query(`ALERTS{alertname="AvailabilityFastBurn",alertstate="firing",severity="critical",team="shop"}`)
+		if err == nil && len(alerts) != len(jobs) {
+			err = fmt.Errorf("Prometheus has %v, want an alert for each of %v", alerts, jobs) //nolint:staticcheck // a proper name
+		}
+		return err
+	})
 	s.execute(t, "ALTER TABLE lost RENAME TO orders")
 
 	stopLoad()

@@ -54,7 +54,7 @@ func (w Writer) write(q Query, zeros bool) string {
 		return w.silent(q)
 	default:
 		if q.record != nil {
-			return "round(" + w.recordedCount(q) + ")"
+			return "round(" + w.recordedEvents(q) + ")"
 		}
 		return w.read(q, zeros)
 	}

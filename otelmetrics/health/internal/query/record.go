@@ -33,16 +33,27 @@ func (w Writer) recorded(q Query) string {
 
 // recordedSum counts each event once for every evaluation that saw it. That cancels out in a ratio.
 func (w Writer) recordedSum(q Query) string {
-	latest := w.aggregate("sum", q, w.recorded(q))
 	switch {
 	case q.Window <= w.Window:
-		return latest
+		return w.aggregate("sum", q, w.recorded(q))
 	case q.Window <= time.Hour:
-		// The newest events are in few records so far, which would hold a page back by minutes.
-		// The latest record has them in full, and the window has at least as many.
-		return group(fmt.Sprintf("%s > %s\nor %[2]s", latest, w.recordedCount(q)))
+		return w.countOrLatest(q, "")
 	}
 	return w.aggregate("sum", q, fmt.Sprintf("sum_over_time(%s[%s])", w.recorded(q), Duration(q.Window)))
+}
+
+// recordedEvents is a count that is never too high. Prometheus extrapolates one record, by up to about twice.
+func (w Writer) recordedEvents(q Query) string {
+	if q.Window <= time.Hour {
+		return w.countOrLatest(q, " / 2")
+	}
+	return w.recordedCount(q)
+}
+
+// countOrLatest is the larger of the two. The newest events are in few records so far, and the first
+// ones in no step at all, which would hold a page back by minutes. The latest record has them in full.
+func (w Writer) countOrLatest(q Query, scale string) string {
+	return group(fmt.Sprintf("%s > %s\nor %[2]s\nor %[1]s", w.aggregate("sum", q, w.recorded(q))+scale, w.recordedCount(q)))
 }
 
 // maxSteps bounds a subquery, each step of which costs as much as a query.
