@@ -38,9 +38,10 @@ func Handle(err error) {
 	go func() {
 		defer func() {
 			_ = recover() // on this goroutine the program could not catch it, and there is nowhere left to report it
-			if close(done); settled.Swap(true) {
+			if settled.Swap(true) {
 				stuck.Add(-1)
 			}
+			close(done)
 		}()
 		if handler := otel.GetErrorHandler(); isDefault(handler) {
 			slog.Error(err.Error())

@@ -53,9 +53,8 @@ type Provider struct {
 func New(t testing.TB, opts ...otelmetrics.Option) *Provider {
 	t.Helper()
 	defined := &definitions{byName: map[metricID][]entry{}}
-	opts = append([]otelmetrics.Option{
-		otelmetrics.WithoutEnvironment(), otelmetrics.WithoutRuntimeMetrics(), otelmetrics.WithView(defined.view),
-	}, opts...)
+	opts = append([]otelmetrics.Option{otelmetrics.WithoutEnvironment(), otelmetrics.WithoutRuntimeMetrics()}, opts...)
+	opts = append(opts, otelmetrics.WithView(defined.view)) // last, since errors number the views
 	provider, err := otelmetrics.New(context.Background(), opts...)
 	if err != nil {
 		t.Fatalf("metrictest: %v", err)
