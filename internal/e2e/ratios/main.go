@@ -135,31 +135,32 @@ func unitOf(at row) string {
 
 func (r *results) figure(at row, library string) float64 { return r.median(at, library, unitOf(at)) }
 
+func show(at row, v float64) string {
+	switch {
+	case unitOf(at) != "ns/op":
+		return fmt.Sprintf("%.0f B", v)
+	case v >= 1e7:
+		return fmt.Sprintf("%.1f ms", v/1e6)
+	case v >= 1e5:
+		return fmt.Sprintf("%.2f ms", v/1e6)
+	case v >= 1e4:
+		return fmt.Sprintf("%.1f µs", v/1e3)
+	case v >= 100:
+		return fmt.Sprintf("%.0f ns", v)
+	default:
+		return fmt.Sprintf("%.1f ns", v)
+	}
+}
+
 func (r *results) printFigures() {
 	fmt.Println("| Work | Cores | Weir | Peers |\n|---|---|---|---|")
 	for _, at := range r.rows {
-		show := func(library string) string {
-			switch v := r.figure(at, library); {
-			case unitOf(at) != "ns/op":
-				return fmt.Sprintf("%.0f B", v)
-			case v >= 1e7:
-				return fmt.Sprintf("%.1f ms", v/1e6)
-			case v >= 1e5:
-				return fmt.Sprintf("%.2f ms", v/1e6)
-			case v >= 1e4:
-				return fmt.Sprintf("%.1f µs", v/1e3)
-			case v >= 100:
-				return fmt.Sprintf("%.0f ns", v)
-			default:
-				return fmt.Sprintf("%.1f ns", v)
-			}
-		}
 		var peers []string
 		for _, library := range r.libraries[at] {
 			if library != "weir" {
-				peers = append(peers, library+" "+show(library))
+				peers = append(peers, library+" "+show(at, r.figure(at, library)))
 			}
 		}
-		fmt.Printf("| %s | %s | %s | %s |\n", at.work, at.cores, show("weir"), strings.Join(peers, ", "))
+		fmt.Printf("| %s | %s | %s | %s |\n", at.work, at.cores, show(at, r.figure(at, "weir")), strings.Join(peers, ", "))
 	}
 }

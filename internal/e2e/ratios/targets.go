@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 )
 
@@ -83,36 +85,41 @@ func (r *results) cost(at row, library, unit string) float64 {
 	return r.median(at, library, unit)
 }
 
+// printTargets gives figures for the first number of cores, and a result for each.
 func (r *results) printTargets() (allMet bool) {
 	allMet = true
-	check := func(at row, what string, got, atMost float64) {
-		verdict := "yes"
-		if math.IsNaN(got) || got > atMost {
-			verdict, allMet = "**no**", false
-		}
-		fmt.Printf("| %s | %s | %s | %.2f | %g | %s |\n", at.work, at.cores, what, got, atMost, verdict)
-	}
-	fmt.Println("\n| Work | Cores | Measure | Result | At most | Met |\n|---|---|---|---|---|---|")
-	for _, t := range ratioTargets {
-		for cores := range strings.FieldsSeq(t.cores) {
-			at, best, bestPeer := row{t.work, cores}, math.NaN(), ""
-			for peer := range strings.FieldsSeq(t.peers) {
-				if figure := r.cost(at, peer, unitOf(at)); math.IsNaN(best) || figure < best {
-					best, bestPeer = figure, peer
-				}
+	check := func(work, cores, weir, against string, atMost float64, results ...float64) {
+		var shown []string
+		for _, got := range results {
+			text := fmt.Sprintf("%.2f", got)
+			if math.IsNaN(got) || got > atMost {
+				text, allMet = "**"+text+", missed**", false
 			}
-			check(at, "Weir ÷ "+bestPeer, r.cost(at, "weir", unitOf(at))/best, t.atMost)
+			shown = append(shown, text)
 		}
+		fmt.Printf("| %s | %s | %s | %s | %s | %g |\n", work, strings.ReplaceAll(cores, " ", ", "), weir, against, strings.Join(shown, ", "), atMost)
+	}
+	fmt.Println("\n| Work | Cores | Weir | Against | Result | At most |\n|---|---|---|---|---|---|")
+	for _, t := range ratioTargets {
+		var weir, against string
+		var ratios []float64
+		for cores := range strings.FieldsSeq(t.cores) {
+			at := row{t.work, cores}
+			cost := func(library string) float64 { return r.cost(at, library, unitOf(at)) }
+			best := slices.MinFunc(strings.Fields(t.peers), func(a, b string) int { return cmp.Compare(cost(a), cost(b)) })
+			weir, against = cmp.Or(weir, show(at, cost("weir"))), cmp.Or(against, best+" "+show(at, cost(best)))
+			ratios = append(ratios, cost("weir")/cost(best))
+		}
+		check(t.work, t.cores, weir, against, t.atMost, ratios...)
 	}
 	for _, t := range growthTargets {
 		large := row{t.large, "1"}
-		check(large, "÷ "+t.small, r.figure(large, "weir")/r.figure(row{t.small, "1"}, "weir"), maxGrowth)
+		check(t.large, "1", show(large, r.figure(large, "weir")), t.small, maxGrowth, r.figure(large, "weir")/r.figure(row{t.small, "1"}, "weir"))
 	}
 	for _, t := range allocationTargets {
-		at := row{t.work, "2"}
-		check(at, "allocations", r.cost(at, "weir", t.unit), t.atMost)
+		check(t.work, "2", "", "allocations", t.atMost, r.cost(row{t.work, "2"}, "weir", t.unit))
 	}
 	objectives := row{"Objectives", "1"}
-	check(objectives, "MB of heap more than rules", r.median(objectives, "weir", "heap-MB")-r.median(objectives, "rules", "heap-MB"), 2)
+	check("Objectives", "1", "", "MB more than rules", 2, r.median(objectives, "weir", "heap-MB")-r.median(objectives, "rules", "heap-MB"))
 	return allMet
 }
