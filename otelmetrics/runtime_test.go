@@ -255,7 +255,7 @@ func TestMemoryKeepsItsClassesBesideContribAndClientGolang(t *testing.T) {
 	text := scrape(t, p.Handler()).Body.String()
 	assertContains(t, text, `go_memory_used_bytes{go_memory_detailed_type="heap/stacks",go_memory_type="stack",`)
 
-	want := map[string]int{"go_goroutines ": 1, "go_goroutine_count{": 1, "go_config_gogc_percent{": 1, "go_memory_allocations_total{": 1}
+	want := map[string]int{"go_goroutines ": 1, "go_goroutine_count{": 1, "go_config_gogc_percent{": 1, "go_memory_allocations_total{": 1} //nolint:gocritic // a space ends the name
 	for _, m := range metrics.All() {
 		if class, ok := strings.CutPrefix(m.Name, "/memory/classes/"); ok && class != "total:bytes" && class != "heap/released:bytes" {
 			want[`go_memory_used_bytes{go_memory_detailed_type="`+strings.TrimSuffix(class, ":bytes")+`"`]++

@@ -54,7 +54,8 @@ func TestFlushWrapsEveryFailure(t *testing.T) {
 func TestFlushAndCloseReturnWhatWasGivenUpSinceTheLastFlush(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, func(ctx context.Context, b uploader.Batch) error {
-			for b.Data = range b.Items() { // the last item scripts the batch
+			for item := range b.Items() {
+				b.Data = item // the last item scripts the batch
 			}
 			return scripted(ctx, b)
 		}, uploader.WithMaxBatchItems(3))

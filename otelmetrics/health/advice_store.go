@@ -36,8 +36,8 @@ func newStoreQueries(bind bindFunc, window time.Duration) (sizes storeQueries) {
 		semconv.StatestoreLocalEntries, semconv.StatestoreClusterEntries, semconv.StatestoreLocalMemory, semconv.StatestoreLocalDisk,
 	} {
 		size := &storeSize{now: bind(query.Value(m))}
-		for third := range time.Duration(3) {
-			size.thirds = append(size.thirds, bind(query.Past(m).Within(window/3*(third+1))))
+		for _, ago := range []time.Duration{window / 3, window / 3 * 2, window / 3 * 3} {
+			size.thirds = append(size.thirds, bind(query.Past(m).Within(ago)))
 		}
 		sizes = append(sizes, size)
 	}

@@ -73,7 +73,9 @@ func (a *alerter) fire(now time.Time) (alerts []shownAlert, changed bool) {
 			continue
 		}
 		for group := range holding {
-			r.active[group] = r.active[group] // a new one starts from the zero value
+			if _, isActive := r.active[group]; !isActive {
+				r.active[group] = activeAlert{}
+			}
 		}
 		firing := query.Results{}
 		for group, before := range r.active {

@@ -153,7 +153,7 @@ func TestTheKnownMethodsAreTheConventionsOrTheVariables(t *testing.T) {
 	for list, want := range map[string]string{
 		"":                     "[GET QUERY _OTHER _OTHER]",
 		"GET,PROPFIND":         "[GET _OTHER PROPFIND _OTHER]",
-		` "GET, PROPFIND," `:   "[GET _OTHER PROPFIND _OTHER]",
+		` "GET, PROPFIND," `:   "[GET _OTHER PROPFIND _OTHER]", //nolint:gocritic // as people type it
 		"get,propfind,QUERY\r": "[_OTHER QUERY _OTHER get]",
 	} {
 		t.Setenv("OTEL_INSTRUMENTATION_HTTP_KNOWN_METHODS", list)

@@ -23,14 +23,20 @@ type Vec[H handle] struct {
 	metric semconv.Metric
 }
 
-// The Vec of each kind of handle.
-type (
-	CounterVec       = Vec[Counter]
-	FloatCounterVec  = Vec[FloatCounter]
-	UpDownCounterVec = Vec[UpDownCounter]
-	GaugeVec         = Vec[Gauge]
-	HistogramVec     = Vec[Histogram]
-)
+// CounterVec is a [Vec] of counters.
+type CounterVec = Vec[Counter]
+
+// FloatCounterVec is a [Vec] of counters that take fractions.
+type FloatCounterVec = Vec[FloatCounter]
+
+// UpDownCounterVec is a [Vec] of up-down counters.
+type UpDownCounterVec = Vec[UpDownCounter]
+
+// GaugeVec is a [Vec] of gauges.
+type GaugeVec = Vec[Gauge]
+
+// HistogramVec is a [Vec] of histograms.
+type HistogramVec = Vec[Histogram]
 
 // CounterVec returns the series of m. If every attribute of m lists its
 // values, each combination exists at 0 from now on.

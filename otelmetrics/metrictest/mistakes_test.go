@@ -77,7 +77,7 @@ func TestABadPackageLevelDefinitionFailsATestOnTheGlobalProvider(t *testing.T) {
 		return
 	}
 	t.Parallel()
-	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.count=2", "-test.run="+t.Name())
+	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.count=2", "-test.run="+t.Name()) //nolint:gosec // this test's own program
 	cmd.Env = append(os.Environ(), "METRICTEST_BAD_DEFINITION=1")
 	out, _ := cmd.CombinedOutput()
 	if strings.Count(string(out), `package-level variable: instrument: scope package: metric "no spaces"`) != 2 {

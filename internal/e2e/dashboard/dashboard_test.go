@@ -56,7 +56,9 @@ func read(t *testing.T, opts ...health.Option) (board dashboard.Dashboard, rows 
 	plugins.RegisterDefaultPlugins()
 	text, err := health.Dashboard(opts...)
 	must(t, err)
-	must(t, board.UnmarshalJSONStrict(text))
+	if faults := new(dashboard.Dashboard).UnmarshalJSONStrict(text); faults != nil && faults.Error() != "" { // its empty list is an error too
+		t.Fatal(faults)
+	}
 	must(t, json.Unmarshal(text, &board))
 	must(t, board.Validate())
 	for _, p := range board.Panels {

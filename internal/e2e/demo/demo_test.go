@@ -70,10 +70,11 @@ func TestEachFaultFiresItsAlertWithinThirtySecondsAndNoFaultFiresNone(t *testing
 	}
 	program, scratch := servers.Build(t, demoPackage), t.TempDir()
 	demos, addrs, seen := map[string]*servers.Process{}, map[string]string{}, map[string][]string{}
+	smallFiles := filepath.Join(servers.RepoRoot(t), "semconv") // so that eight demos fit on two cores
 	deadline := time.Now().Add(30 * time.Second)
 	for fault := range expected {
 		addrs[fault] = servers.FreeAddr(t)
-		demos[fault] = servers.Start(t, program, []string{"TMPDIR=" + scratch}, "-addr", addrs[fault], "-fault", fault)
+		demos[fault] = servers.Start(t, program, []string{"TMPDIR=" + scratch}, "-addr", addrs[fault], "-fault", fault, "-dir", smallFiles)
 		servers.WaitListening(t, addrs[fault])
 	}
 	for ; time.Now().Before(deadline); time.Sleep(500 * time.Millisecond) {
@@ -136,7 +137,7 @@ func TestTheDemosTotalsAreTheSameScrapedAndPushed(t *testing.T) {
 }
 
 // conventionalCounts are the gauges that end in _count. promtool objects, but OpenTelemetry's conventions name them so.
-var conventionalCounts = regexp.MustCompile(`\b(go_goroutine|process_thread|process_unix_file_descriptor)_count\b`)
+var conventionalCounts = regexp.MustCompile(`\b(db_client_connection|go_goroutine|process_thread|process_unix_file_descriptor)_count\b`)
 
 func lint(t *testing.T, addr string) {
 	t.Helper()
