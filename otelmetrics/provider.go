@@ -73,8 +73,8 @@ func New(ctx context.Context, opts ...Option) (*Provider, error) {
 	}
 	// After Setup, the stores' own metrics follow the global provider by themselves.
 	for _, e := range p.config.exporters {
-		if store, _ := otlp.StoreOf(e); store.Serve != nil {
-			store.Serve(p)
+		if serve, _ := otlp.StoreOf(e); serve != nil {
+			serve(p)
 		}
 	}
 	return p, nil

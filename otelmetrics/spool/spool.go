@@ -68,7 +68,7 @@ func New(ctx context.Context, dir, endpoint string, opts ...Option) (*Exporter, 
 	}
 	e := &Exporter{dir: dir, meters: broker.NewMovable(c.Provider), stopped: make(chan struct{})}
 	if c.Provider == nil {
-		e.Serve = e.SetMeterProvider
+		e.store = otlp.NewStore(e.SetMeterProvider)
 	}
 	var err error
 	if e.disabled, err = env.Source(os.Getenv).First("OTEL_SDK_DISABLED").Bool(); err == nil && !e.disabled {

@@ -55,6 +55,8 @@ type backend struct {
 	mu     sync.Mutex
 	answer func(number int64) int
 	taken  []int64
+	// After each refusal a sender may repeat what was taken, to learn whether the backend takes anything.
+	repeatsAllowed int
 }
 
 func takeAll(int64) int { return http.StatusOK }
@@ -81,8 +83,15 @@ func startBackend(t *testing.T, answer func(int64) int) *backend {
 		numbers := numbersIn(t, request)
 		for _, number := range numbers {
 			if status := b.answer(number); status != http.StatusOK {
+				if status == http.StatusBadRequest {
+					b.repeatsAllowed++
+				}
 				return status
 			}
+		}
+		if len(numbers) == 1 && b.repeatsAllowed > 0 && slices.Contains(b.taken, numbers[0]) {
+			b.repeatsAllowed--
+			return http.StatusOK
 		}
 		b.taken = append(b.taken, numbers...)
 		return http.StatusOK
@@ -95,7 +104,7 @@ func numbersIn(t *testing.T, request *collectorpb.ExportMetricsServiceRequest) (
 		for _, scope := range resource.GetScopeMetrics() {
 			for _, m := range scope.GetMetrics() {
 				if m.GetName() != "number" {
-					continue // such as a probe of the backend
+					continue // such as an earlier release's probe
 				}
 				point := m.GetGauge().GetDataPoints()[0]
 				n := point.GetAsInt()
@@ -114,7 +123,7 @@ func numbersIn(t *testing.T, request *collectorpb.ExportMetricsServiceRequest) (
 func (b *backend) answerWith(answer func(int64) int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.answer = answer
+	b.answer, b.repeatsAllowed = answer, 0
 }
 
 func (b *backend) numbers() []int64 {

@@ -26,6 +26,15 @@ type facts struct {
 	set map[string]bool
 }
 
+// upgraded takes a fact of the release through the steps of docs/upgrading.md.
+func upgraded(fact string) (now string, holds bool) {
+	const contrib = "go.opentelemetry.io/contrib/instrumentation/runtime"
+	if strings.Contains(fact, contrib) {
+		fact = strings.NewReplacer(contrib, "github.com/weir/weir/otelmetrics/runtime", "https://opentelemetry.io/schemas/1.45.0", "").Replace(fact)
+	}
+	return fact, !strings.Contains(fact, "http_route=/metrics") && !strings.Contains(fact, `http.route=string_value:"/metrics"`)
+}
+
 func (f *facts) add(fact string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -44,7 +53,12 @@ func (f *facts) sorted() []string {
 // lacks returns an error that lists the wanted facts that f does not have.
 func (f *facts) lacks(wanted []string) error {
 	have := f.sorted()
-	missing := slices.DeleteFunc(slices.Clone(wanted), func(fact string) bool { return slices.Contains(have, fact) })
+	var missing []string
+	for _, fact := range wanted {
+		if fact, holds := upgraded(fact); holds && !slices.Contains(have, fact) {
+			missing = append(missing, fact)
+		}
+	}
 	if len(missing) > 0 {
 		return fmt.Errorf("today's code lacks %d of the release's %d facts:\n%s", len(missing), len(wanted), strings.Join(missing, "\n"))
 	}
@@ -64,7 +78,7 @@ func (f *facts) mentions(texts ...string) error {
 
 // varies is true of a key whose value differs from run to run, or from build to build.
 func varies(key string) bool {
-	return strings.Contains(key, "version") || strings.Contains(key, "instance")
+	return strings.Contains(key, "version") || strings.Contains(key, "instance") || strings.HasSuffix(key, "port")
 }
 
 func pair(key, value string) string {
