@@ -3,6 +3,7 @@ package alerts_test
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"os/exec"
 	"slices"
@@ -213,15 +214,30 @@ func (tr transport) group(s scenarios.Scenario) testGroup {
 
 // Package health holds the in-process monitor to the same scenarios.
 func TestScenariosFireTheirAlertsAndNoOthers(t *testing.T) {
-	rules := servers.DeployFile(t, "alerts.yaml")
+	t.Parallel()
+	// A rule that reads none of a scenario's metrics cannot fire, and evaluating it would take most of the time.
+	rules, byIdleRules := parseRules(t), map[string][]scenarios.Scenario{}
+	for _, s := range scenarios.All() {
+		idle := slices.Clone(rules)
+		for _, series := range slices.Concat(slices.Collect(maps.Values(s.Instances))...) {
+			idle = slices.DeleteFunc(idle, func(r writtenRule) bool { return strings.Contains(r.Expr, servers.Names{}.Metric(series.Metric)) })
+		}
+		var names string
+		for _, r := range idle {
+			names += r.Alert + " "
+		}
+		byIdleRules[names] = append(byIdleRules[names], s)
+	}
 	for _, tr := range transports {
 		t.Run(tr.name, func(t *testing.T) {
 			t.Parallel()
-			var groups []testGroup
-			for _, s := range scenarios.All() {
-				groups = append(groups, tr.group(s))
+			for idle, alike := range byIdleRules {
+				var groups []testGroup
+				for _, s := range alike {
+					groups = append(groups, tr.group(s))
+				}
+				testRules(t, writeRules(t, health.WithoutAlerts(strings.Fields(idle)...)), tr.step, groups...)
 			}
-			testRules(t, rules, tr.step, groups...)
 		})
 	}
 }
