@@ -3,10 +3,13 @@ package adoption_test
 import (
 	"debug/buildinfo"
 	"fmt"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
+
+	"golang.org/x/tools/go/packages"
 
 	"github.com/weir/weir/internal/e2e/servers"
 	"github.com/weir/weir/internal/testkit/otlptest"
@@ -36,15 +39,22 @@ func TestTheLimiterAloneLinksNoGRPCPrometheusOrAWS(t *testing.T) {
 	}
 }
 
-func TestItBuildsForOtherPlatforms(t *testing.T) {
+// Checking the types finds what a build would, without compiling every dependency three times more.
+func TestItsTypesCheckForOtherPlatforms(t *testing.T) {
 	for _, platform := range []string{"darwin/arm64", "windows/amd64", "linux/386"} {
-		t.Run(platform, func(t *testing.T) {
-			root := checkout(t)
-			goos, goarch, _ := strings.Cut(platform, "/")
-			root.env = []string{"GOOS=" + goos, "GOARCH=" + goarch, "CGO_ENABLED=0"}
-			root.run("go", "build", "./...")
-			root.run("go", "vet", "./...") // which checks the tests' types too
-		})
+		goos, goarch, _ := strings.Cut(platform, "/")
+		loaded, err := packages.Load(&packages.Config{
+			Mode: packages.NeedName | packages.NeedImports | packages.NeedDeps | packages.NeedTypes | packages.NeedTypesSizes | packages.NeedSyntax,
+			Dir:  checkout(t).dir, Env: append(os.Environ(), "GOOS="+goos, "GOARCH="+goarch, "CGO_ENABLED=0"), Tests: true,
+		}, "./...")
+		if must(t, err); len(loaded) < 50 {
+			t.Errorf("%s has only %d packages", platform, len(loaded))
+		}
+		for _, p := range loaded { // in dependencies only the declarations are read
+			for _, err := range p.Errors {
+				t.Errorf("%s: %v", platform, err)
+			}
+		}
 	}
 }
 

@@ -88,6 +88,7 @@ func TestTheTrapsOfAPortAreAsTheDocsSay(t *testing.T) {
 	}
 	provider.AssertAbsent("shop_unset")
 	provider.AssertAbsent("shop:stock")
+	provider.Series("weir.measurement.invalid") // that bad definition is meant
 }
 
 func TestTheRunsOfABatchJobShareTheirSeries(t *testing.T) {

@@ -78,6 +78,8 @@ func TestExpiringSeriesReachAFaultyBackendOnceAsDeltas(t *testing.T) {
 		t.Logf("%s: %d series equal the ledger after the faults %v", name, len(want), backend.Faults())
 	}
 	servers.Eventually(t, time.Minute, func() error {
+		_, err := servers.Get(t.Context(), "http://"+provider.PrometheusAddr()+"/metrics") // the scraper is waited for too
+		must(t, err)
 		collection, err := provider.Collect(t.Context())
 		if left := testkit.Find(collection, "tenant.requests"); err == nil && left != nil {
 			err = fmt.Errorf("idle series are still exported: %+v", left)
