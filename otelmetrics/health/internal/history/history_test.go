@@ -18,9 +18,9 @@ func collection(data metricdata.Aggregation) metricdata.ResourceMetrics {
 	return metricdata.ResourceMetrics{ScopeMetrics: []metricdata.ScopeMetrics{{Metrics: []metricdata.Metrics{{Name: "m", Data: data}}}}}
 }
 
-func counter(user string, n int) metricdata.ResourceMetrics {
+func counter(user string, n int64) metricdata.ResourceMetrics {
 	return collection(metricdata.Sum[int64]{IsMonotonic: true, DataPoints: []metricdata.DataPoint[int64]{{
-		Attributes: attribute.NewSet(attribute.String("user", user)), Value: int64(n),
+		Attributes: attribute.NewSet(attribute.String("user", user)), Value: n,
 	}}})
 }
 
@@ -35,7 +35,7 @@ func TestAMonthTakesTenKilobytesAndEveryWindowKeepsItsPrecision(t *testing.T) {
 	const interval, month = 15 * time.Second, 30 * 24 * time.Hour
 	var store Store
 	stream := watch(&store, Selection{Shortest: 5 * time.Minute, Longest: month})
-	const last = int((month + 24*time.Hour) / interval)
+	const last = int64((month + 24*time.Hour) / interval)
 	for i := range last + 1 {
 		store.Add(start.Add(time.Duration(i)*interval), counter("a", i*i)) // the rate keeps rising
 	}
@@ -43,7 +43,7 @@ func TestAMonthTakesTenKilobytesAndEveryWindowKeepsItsPrecision(t *testing.T) {
 		t.Errorf("the samples take %d bytes", size)
 	}
 	for _, window := range []time.Duration{5 * time.Minute, time.Hour, 72 * time.Hour, month} {
-		first := last - int(window/interval)
+		first := last - int64(window/interval)
 		if got, _ := stream.Count("", window); math.Abs(got/float64(last*last-first*first)-1) > 0.001 {
 			t.Errorf("%v in %v, want %v", got, window, last*last-first*first)
 		}
