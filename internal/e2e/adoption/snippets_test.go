@@ -102,6 +102,8 @@ var given = map[string]string{
 	"docs/grpc.md": `
 		target      string
 		credentials grpc.DialOption`,
+	"docs/scrape.md": `
+		provider *otelmetrics.Provider`,
 	"docs/processor.md": `
 		store func(context.Context, []byte) error`,
 	"docs/health.md": `
