@@ -45,7 +45,7 @@ type service struct {
 	testpb.UnimplementedTestServiceServer
 }
 
-func asked(s *testpb.EchoStatus) error { return status.Error(codes.Code(s.GetCode()), "as asked") }
+func asked(s *testpb.EchoStatus) error { return status.Error(codes.Code(s.GetCode()), "as asked") } //nolint:gosec // the codes are small
 
 func (service) UnaryCall(_ context.Context, r *testpb.SimpleRequest) (*testpb.SimpleResponse, error) {
 	return new(testpb.SimpleResponse), asked(r.GetResponseStatus())

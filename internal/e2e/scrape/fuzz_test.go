@@ -33,7 +33,7 @@ func judge(page []byte, contentType string, scheme model.ValidationScheme, optio
 			return err
 		}
 		var identity string
-		if entry == textparse.EntryType {
+		if entry == textparse.EntryType { //nolint:staticcheck // a switch would have to list every kind
 			name, _ := parser.Type()
 			identity = "the family " + string(name)
 		} else if entry == textparse.EntrySeries || entry == textparse.EntryHistogram {
