@@ -19,7 +19,7 @@ import (
 // Exporter is an [sdkmetric.Exporter] that publishes standard OTLP to a queue. Beside it,
 // OTEL_EXPORTER_OTLP_ENDPOINT alone starts no push of the provider's own.
 type Exporter struct {
-	store
+	store       //nolint:unused // otlp.StoreOf finds it
 	limit       otlp.Size
 	temporality sdkmetric.TemporalitySelector
 	driver      broker.Driver
@@ -27,7 +27,7 @@ type Exporter struct {
 	shutDown    atomic.Bool
 }
 
-type store = otlp.Store
+type store = otlp.Store //nolint:unused // it is embedded
 
 var _ sdkmetric.Exporter = (*Exporter)(nil)
 

@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
+	"google.golang.org/grpc/codes"
 
+	"github.com/weir/weir/internal/testkit/otlptest"
 	"github.com/weir/weir/otelmetrics"
 	"github.com/weir/weir/otelmetrics/health"
 	"github.com/weir/weir/otelmetrics/instrument"
@@ -144,4 +146,14 @@ func TestTenThousandTablesMakeASmallPage(t *testing.T) {
 	t.Logf("%d bytes, drawn in %.1f ms", evaluate[int](b, `performance.getEntriesByType("navigation")[0].decodedBodySize`),
 		evaluate[float64](b, `(start => (draw(), document.body.offsetHeight, performance.now() - start))(performance.now())`))
 	b.screenshot("tables")
+}
+
+func TestTheExportersCardShowsItsFirstFailure(t *testing.T) {
+	t.Parallel()
+	backend := otlptest.Start(t, otlptest.GRPC, nil)
+	backend.SetAnswer(otlptest.RefuseAll(codes.Unauthenticated))
+	p := metrictest.New(t, otelmetrics.WithOTLP(backend.Addr))
+	defer backend.SetAnswer(otlptest.RefuseMetrics(codes.Unauthenticated)) // none, so that the last push succeeds
+	b := open(t, serve(t, watch(t, p)).URL+"/")
+	b.waitText("[id^=card-exporter] .problem", "An export failed") // the first push is after 5 s, and the second after a minute
 }
