@@ -88,21 +88,11 @@ func (f *Family[A, H]) With(a A) *H {
 	}
 	p := unsafe.Pointer(&a) //nolint:gosec // The fields are those of A.
 	var cell cells.Cell
-	// The values stay on the stack. Clearing room for many takes time, so a small struct gets little.
-	const few = 4
-	if fields := f.fields; len(fields) <= few {
-		var values [few]string
-		var room [few]digits
-		for i, field := range fields {
-			text, ok := field.usual(p)
-			if !ok {
-				text = field.text(p, &room[i])
-			}
-			values[i] = text
-		}
-		cell = f.vec.index.Find(values[:len(fields)])
+	var values [few]string
+	if f.fields.readUsual(p, &values) {
+		cell = f.vec.index.Find(values[:len(f.fields)])
 	} else {
-		cell = fields.findMany(f.vec.index, p)
+		cell = f.fields.find(f.vec.index, p)
 	}
 	if cell == nil {
 		cell = f.vec.add(f.fields.appendValues(make([]string, 0, 8), p))

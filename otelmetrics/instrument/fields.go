@@ -20,10 +20,37 @@ type field struct {
 // digits has room for any 64-bit integer.
 type digits [20]byte
 
-// findMany is the lookup of [Family.With] for a struct of many fields. The loop
-// is repeated, since a helper that filled a slice would move the digits to the heap.
-func (all fields) findMany(x *cells.Index, p unsafe.Pointer) cells.Cell {
-	const many = 32
+// The values of a lookup stay on the stack. Clearing room for many takes time, so a small struct gets little.
+const few, many = 4, 32
+
+// readUsual reads a few strings and small ints, and reports whether that is all. It is short enough to be inlined.
+func (all fields) readUsual(p unsafe.Pointer, values *[few]string) bool {
+	for i, f := range all {
+		switch p := unsafe.Add(p, f.offset); { //nolint:gosec // The offset is from reflect.
+		case i >= few:
+			return false
+		case f.kind == reflect.String:
+			values[i] = *(*string)(p)
+		case f.kind == reflect.Int && *(*uint)(p) < uint(len(smallNumbers)):
+			values[i] = smallNumbers[*(*uint)(p)]
+		default:
+			return false
+		}
+	}
+	return true
+}
+
+// find is the lookup for any other struct. The loop is repeated, since a helper
+// that filled a slice would move the digits to the heap.
+func (all fields) find(x *cells.Index, p unsafe.Pointer) cells.Cell {
+	if len(all) <= few {
+		var values [few]string
+		var room [few]digits
+		for i, f := range all {
+			values[i] = f.text(p, &room[i])
+		}
+		return x.Find(values[:len(all)])
+	}
 	if len(all) > many {
 		return nil
 	}
@@ -41,17 +68,6 @@ func (all fields) appendValues(values []string, p unsafe.Pointer) []string {
 		values = append(values, f.text(p, nil))
 	}
 	return values
-}
-
-// usual is text for a string or a small int. It is short enough to be inlined.
-func (f field) usual(p unsafe.Pointer) (text string, ok bool) {
-	if p = unsafe.Add(p, f.offset); f.kind == reflect.String { //nolint:gosec // The offset is from reflect.
-		return *(*string)(p), true
-	}
-	if f.kind == reflect.Int && *(*uint)(p) < uint(len(smallNumbers)) {
-		return smallNumbers[*(*uint)(p)], true
-	}
-	return "", false
 }
 
 // text returns the field of the struct at p. A large number is written to room, unless that is nil.
