@@ -181,9 +181,12 @@ func (w wire) keyValue(number byte, kv *attribute.KeyValue) wire {
 	if kv.Value.Type() == attribute.STRING {
 		const nested = byte(protowire.BytesType)
 		key, text := string(kv.Key), kv.Value.AsString()
-		if size := 6 + len(key) + len(text); size < 0x80 && key != "" && utf8.ValidString(key) && utf8.ValidString(text) {
-			w = append(append(w, number<<3|nested, byte(size), 1<<3|nested, byte(len(key))), key...)        //nolint:gosec // They fit.
-			return append(append(w, 2<<3|nested, byte(2+len(text)), 1<<3|nested, byte(len(text))), text...) //nolint:gosec // They fit.
+		if size := 6 + len(key) + len(text); size < 0x80 && key != "" {
+			whole := append(append(w, number<<3|nested, byte(size), 1<<3|nested, byte(len(key))), key...)        //nolint:gosec // They fit.
+			whole = append(append(whole, 2<<3|nested, byte(2+len(text)), 1<<3|nested, byte(len(text))), text...) //nolint:gosec // They fit.
+			if utf8.Valid(whole[len(w):]) {                                                                      // tags and lengths are ASCII here, so one check does for both texts
+				return whole
+			}
 		}
 	}
 	w, start := w.begin(number)
