@@ -158,6 +158,7 @@ func (s scrapeWork) run(b *testing.B, libraries ...library) {
 		b.Run(l.name, func(b *testing.B) {
 			handler := l.fill(b, s.series, s.histograms)
 			s.once(b, handler)
+			runtime.GC() // or the timed scrapes would pay for the garbage of filling
 			b.ReportAllocs()
 			for b.Loop() {
 				s.once(b, handler)

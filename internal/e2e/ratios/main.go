@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // runs are the benchmarks, grouped by how they are run.
@@ -22,19 +23,24 @@ var runs = []struct {
 	pattern, cpus string
 	fixed         string // a -benchtime of its own, for a run that is made once
 	pkg           string // if it is not peers
+	perCall       bool   // a call takes microseconds at most, so short runs do
 }{
-	{pattern: "^Benchmark(Counter|Lookup|Family|Histogram|Exponential|HTTPServer|HTTPClient|GRPCServer|Acquire|Submit|SubmitTo)$", cpus: "1,2"},
+	{pattern: "^Benchmark(Counter|Lookup|Family|Histogram|Exponential|HTTPServer|HTTPClient|GRPCServer|Acquire|Submit|SubmitTo)$", cpus: "1,2", perCall: true},
 	{pattern: "^Benchmark(Scrape(10k|OpenMetrics10k|Gzip10k|Histograms1k|Plain10k)|PushGRPC|PushHTTP|PushSpool)$", cpus: "1,2"},
-	{pattern: "^Benchmark(ExpiringCounter|SteadyHistogram|ViewedHistogram|PlainAdd|Handler)$", cpus: "1"},
+	{pattern: "^Benchmark(ExpiringCounter|SteadyHistogram|ViewedHistogram|PlainAdd|Handler)$", cpus: "1", perCall: true},
 	{pattern: "^BenchmarkScrape(.*100k|Histograms10k|Zstd10k|Changing10k)$/^weir$", cpus: "1"},
 	{pattern: "^BenchmarkScrape(Protobuf10k|Exponential1k)$", cpus: "1"},
 	{pattern: "^Benchmark(Counter|Histogram)Memory$", cpus: "2", fixed: "1x"},
 	{pattern: "^BenchmarkObjectives$", cpus: "1", pkg: "otelmetrics/health"},
 }
 
+// shortRuns is how many runs share the time of a perCall benchmark's round. The closer in time two
+// libraries run, the more alike the machine is for both.
+const shortRuns = 5
+
 func main() {
 	rounds := flag.Int("rounds", 9, "times to run each benchmark; the median counts")
-	benchtime := flag.String("benchtime", "300ms", "time for each run")
+	benchtime := flag.Duration("benchtime", 300*time.Millisecond, "time for each benchmark in a round")
 	flag.Parse()
 	r, err := measure(max(*rounds, 1), *benchtime)
 	if err != nil {
@@ -47,7 +53,7 @@ func main() {
 }
 
 // measure goes round by round, so that a noisy spell hits all libraries alike.
-func measure(rounds int, benchtime string) (*results, error) {
+func measure(rounds int, benchtime time.Duration) (*results, error) {
 	dir, err := os.MkdirTemp("", "weir-ratios-")
 	if err != nil {
 		return nil, err
@@ -65,12 +71,20 @@ func measure(rounds int, benchtime string) (*results, error) {
 				continue
 			}
 			program := filepath.Join(dir, filepath.Base(cmp.Or(run.pkg, "peers"))+".test")
-			out, err := exec.Command(program, "-test.run=^$", "-test.bench="+run.pattern, "-test.cpu="+run.cpus,
-				"-test.benchtime="+cmp.Or(run.fixed, benchtime)).CombinedOutput()
-			if err != nil {
-				return nil, fmt.Errorf("%w\n%s", err, out)
+			times, each := 1, benchtime
+			if run.perCall {
+				times, each = shortRuns, benchtime/shortRuns
 			}
-			r.parse(string(out))
+			for range times {
+				for cpu := range strings.SplitSeq(run.cpus, ",") {
+					out, err := exec.Command(program, "-test.run=^$", "-test.bench="+run.pattern, "-test.cpu="+cpu,
+						"-test.benchtime="+cmp.Or(run.fixed, each.String())).CombinedOutput()
+					if err != nil {
+						return nil, fmt.Errorf("%w\n%s", err, out)
+					}
+					r.parse(string(out))
+				}
+			}
 		}
 	}
 	return r, nil
@@ -118,12 +132,15 @@ func (r *results) parse(output string) {
 }
 
 // median is NaN for what was not measured, which meets no target.
-func (r *results) median(at row, library, unit string) float64 {
-	samples := slices.Sorted(slices.Values(r.samples[key{at, library, unit}]))
+func median(samples []float64) float64 {
 	if len(samples) == 0 {
 		return math.NaN()
 	}
-	return samples[len(samples)/2]
+	return slices.Sorted(slices.Values(samples))[len(samples)/2]
+}
+
+func (r *results) median(at row, library, unit string) float64 {
+	return median(r.samples[key{at, library, unit}])
 }
 
 func unitOf(at row) string {

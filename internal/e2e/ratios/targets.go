@@ -77,12 +77,22 @@ var allocationTargets = []struct {
 	{"ScrapeOpenMetrics10k", "allocs/op", 500},
 }
 
-// cost is the library's figure, less that of the same work with no library if it was measured.
-func (r *results) cost(at row, library, unit string) float64 {
-	if bare := r.median(at, "none", unit); !math.IsNaN(bare) {
-		return r.median(at, library, unit) - bare
+// costs are the library's figures, less those of the same work with no library if it was measured.
+func (r *results) costs(at row, library, unit string) []float64 {
+	costs, bare := slices.Clone(r.samples[key{at, library, unit}]), r.samples[key{at, "none", unit}]
+	for i := range min(len(costs), len(bare)) {
+		costs[i] -= bare[i]
 	}
-	return r.median(at, library, unit)
+	return costs
+}
+
+// ratio divides run by run before it takes the median, so that a slow spell of the machine cancels out.
+func ratio(ours, theirs []float64) float64 {
+	ratios := make([]float64, min(len(ours), len(theirs)))
+	for i := range ratios {
+		ratios[i] = ours[i] / theirs[i]
+	}
+	return median(ratios)
 }
 
 // printTargets gives figures for the first number of cores, and a result for each.
@@ -105,10 +115,10 @@ func (r *results) printTargets() (allMet bool) {
 		var ratios []float64
 		for cores := range strings.FieldsSeq(t.cores) {
 			at := row{t.work, cores}
-			cost := func(library string) float64 { return r.cost(at, library, unitOf(at)) }
-			best := slices.MinFunc(strings.Fields(t.peers), func(a, b string) int { return cmp.Compare(cost(a), cost(b)) })
-			weir, against = cmp.Or(weir, show(at, cost("weir"))), cmp.Or(against, best+" "+show(at, cost(best)))
-			ratios = append(ratios, cost("weir")/cost(best))
+			costs := func(library string) []float64 { return r.costs(at, library, unitOf(at)) }
+			best := slices.MinFunc(strings.Fields(t.peers), func(a, b string) int { return cmp.Compare(median(costs(a)), median(costs(b))) })
+			weir, against = cmp.Or(weir, show(at, median(costs("weir")))), cmp.Or(against, best+" "+show(at, median(costs(best))))
+			ratios = append(ratios, ratio(costs("weir"), costs(best)))
 		}
 		check(t.work, t.cores, weir, against, t.atMost, ratios...)
 	}
@@ -117,7 +127,7 @@ func (r *results) printTargets() (allMet bool) {
 		check(t.large, "1", show(large, r.figure(large, "weir")), t.small, maxGrowth, r.figure(large, "weir")/r.figure(row{t.small, "1"}, "weir"))
 	}
 	for _, t := range allocationTargets {
-		check(t.work, "2", "", "allocations", t.atMost, r.cost(row{t.work, "2"}, "weir", t.unit))
+		check(t.work, "2", "", "allocations", t.atMost, median(r.costs(row{t.work, "2"}, "weir", t.unit)))
 	}
 	objectives := row{"Objectives", "1"}
 	check("Objectives", "1", "", "MB more than rules", 2, r.median(objectives, "weir", "heap-MB")-r.median(objectives, "rules", "heap-MB"))
