@@ -2,6 +2,7 @@ package otelmetrics
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -68,6 +69,11 @@ func (p *Provider) collect(ctx context.Context, r *reader) (metricdata.ResourceM
 	}
 	addGathered := p.scrape.StartProducing(ctx)
 	given := p.runCallbacks(ctx)
+	for i, scopes := range given.products {
+		given.products[i] = points.WithoutImpossible(scopes, func(metric string) {
+			p.log.Report("impossible "+metric, fmt.Errorf("otelmetrics: a point of produced metric %q is left out: a bucket is larger than its count", metric))
+		})
+	}
 	given.products = addGathered(given.products)
 	if err := ctx.Err(); err != nil {
 		return rm, nil, err

@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/otlptranslator"
+	prombridge "go.opentelemetry.io/contrib/bridges/prometheus"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"google.golang.org/protobuf/encoding/prototext"
@@ -187,5 +188,38 @@ func TestAGatheredHistogramThatCannotBeTrueIsMendedForThePush(t *testing.T) {
 			assertReports(t, reported, c.report, 1)
 			assertReports(t, reported, "", 1)
 		})
+	}
+}
+
+func TestAProducedHistogramThatCannotBeTrueIsLeftOutOfThePush(t *testing.T) {
+	for impossible, sound := range map[string]string{
+		"bucket:{upper_bound:1 cumulative_count:4} bucket:{upper_bound:2 cumulative_count:8}": "bucket:{upper_bound:1 cumulative_count:4}",
+		"positive_span:{length:2} positive_delta:[8,-9]":                                      "positive_span:{length:1} positive_delta:7",
+	} {
+		family := new(dto.MetricFamily)
+		check(t, prototext.Unmarshal([]byte(`name:"wait" type:HISTOGRAM
+			metric:{label:{name:"k" value:"a"} histogram:{sample_count:7 `+impossible+`}}
+			metric:{label:{name:"k" value:"b"} histogram:{sample_count:7 `+sound+`}}`), family))
+		gatherer := prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) { return []*dto.MetricFamily{family}, nil })
+		reported, pushed := testkit.CaptureErrors(t), new(testkit.Exporter)
+		p := metrictest.New(t, otelmetrics.WithExporter(pushed), otelmetrics.WithProducer(prombridge.NewMetricProducer(prombridge.WithGatherer(gatherer))))
+		for range 2 {
+			check(t, p.ForceFlush(t.Context()))
+			var got []attribute.Set
+			switch data := testkit.Find(pushed.Take()[0], "wait").(type) {
+			case metricdata.Histogram[float64]:
+				for _, point := range data.DataPoints {
+					got = append(got, point.Attributes)
+				}
+			case metricdata.ExponentialHistogram[float64]:
+				for _, point := range data.DataPoints {
+					got = append(got, point.Attributes)
+				}
+			}
+			if want := attribute.NewSet(attribute.String("k", "b")); len(got) != 1 || !got[0].Equals(&want) {
+				t.Errorf("beside %s, the push has the series %v", impossible, got)
+			}
+		}
+		assertReports(t, reported, "larger than its count", 1)
 	}
 }
