@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/weir/weir/internal/otlp"
 	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/internal/testkit/otlptest"
 	"github.com/weir/weir/otelmetrics"
@@ -76,4 +77,18 @@ func TestTheFirstPushComesWithinFiveSecondsAndItsFailureShows(t *testing.T) {
 			_ = p.Shutdown(t.Context()) // it fails as the others did
 		})
 	}
+}
+
+func TestASpoolOrQueueGetsTheEarlyPushAndAnotherExporterDoesNot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stored, other := new(testkit.Exporter), new(testkit.Exporter)
+		metrictest.New(t, otelmetrics.WithExporter(other), otelmetrics.WithExporter(struct {
+			*testkit.Exporter
+			otlp.Store
+		}{Exporter: stored}))
+		time.Sleep(6 * time.Second)
+		if stores, others := len(stored.Take()), len(other.Take()); stores != 1 || others != 0 {
+			t.Errorf("after 6 s the store has %d exports, and the other exporter %d", stores, others)
+		}
+	})
 }

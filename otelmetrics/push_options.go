@@ -87,8 +87,8 @@ func WithExporter(e sdkmetric.Exporter) Option {
 }
 
 // WithInterval sets the time between pushes, in place of
-// OTEL_METRIC_EXPORT_INTERVAL. The default is 60 s. The first OTLP push comes
-// after 5 s at the latest, so that a wrong address or key shows at once.
+// OTEL_METRIC_EXPORT_INTERVAL. The default is 60 s. The first OTLP push, also
+// to a spool or a queue, comes after 5 s at the latest, so that a wrong address or key shows at once.
 func WithInterval(d time.Duration) Option {
 	if d <= 0 {
 		return refuse(fmt.Errorf("WithInterval(%v): the interval must be positive", d))

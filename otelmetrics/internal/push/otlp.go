@@ -22,8 +22,6 @@ const (
 	maxBacklogBytes = 16 << 20
 	// lastPause is the longest between two tries at Shutdown, whose time is short.
 	lastPause = 250 * time.Millisecond
-	// firstPush is early, so that a wrong address or key shows at once and counters get a baseline.
-	firstPush = 5 * time.Second
 )
 
 // otlpExporter pushes under the delivery policy, and keeps the deltas that it cannot deliver.

@@ -22,6 +22,9 @@ type Settings struct {
 	Timeout  time.Duration // of one call of the exporter; 0 is none
 }
 
+// firstPush is early over OTLP, so that a wrong address or key shows at once and counters get a baseline.
+const firstPush = 5 * time.Second
+
 // Collect makes a collection. The push calls delivered once that has arrived, or is kept until it does.
 type Collect func(context.Context) (rm metricdata.ResourceMetrics, delivered func(), err error)
 
@@ -60,6 +63,9 @@ func New(name, destination string, exporter sdkmetric.Exporter, settings Setting
 	p := &Pusher{
 		status: new(status), name: name, destination: destination, exporter: exporter, settings: settings, first: settings.Interval,
 		flushes: make(chan chan error), stopping: make(chan struct{}), stopped: make(chan error, 1),
+	}
+	if _, stores := otlp.StoreOf(exporter); stores {
+		p.first = firstPush
 	}
 	for kind := sdkmetric.InstrumentKindCounter; kind <= sdkmetric.InstrumentKindGauge; kind++ {
 		p.hasDeltas = p.hasDeltas || exporter.Temporality(kind) == metricdata.DeltaTemporality
