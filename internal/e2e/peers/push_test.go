@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"runtime"
 	"strconv"
 	"testing"
 	"time"
@@ -83,11 +84,16 @@ func (storeOnly) ForceFlush(context.Context) error { return nil }
 // benchmarkPush times one collection and export of cumulative counters.
 func benchmarkPush(b *testing.B, destination func(*testing.B) otelmetrics.Option, stock func() sdkmetric.Exporter) {
 	flush := func(b *testing.B, forceFlush func(context.Context) error) {
-		b.ReportAllocs()
-		for b.Loop() {
+		push := func() {
 			if err := forceFlush(b.Context()); err != nil {
 				b.Fatal(err)
 			}
+		}
+		push() // the first also connects, and builds what later ones reuse
+		runtime.GC()
+		b.ReportAllocs()
+		for b.Loop() {
+			push()
 		}
 	}
 	b.Run("weir", func(b *testing.B) {
