@@ -25,7 +25,8 @@ var runs = []struct {
 	pkg           string // if it is not peers
 	perCall       bool   // a call takes microseconds at most, so short runs do
 }{
-	{pattern: "^Benchmark(Counter|Lookup|Family|Histogram|Exponential|HTTPServer|HTTPClient|GRPCServer|Acquire|Submit|SubmitTo)$", cpus: "1,2", perCall: true},
+	{pattern: "^Benchmark(Counter|Lookup|Family|Histogram|Exponential|HTTPServer|HTTPClient|GRPCServer|Acquire)$", cpus: "1,2", perCall: true},
+	{pattern: "^BenchmarkSubmit(To)?$", cpus: "1,2"}, // a short run would mostly time the first use of its buffers
 	{pattern: "^Benchmark(Scrape(10k|OpenMetrics10k|Gzip10k|Histograms1k|Plain10k)|PushGRPC|PushHTTP|PushSpool)$", cpus: "1,2"},
 	{pattern: "^Benchmark(ExpiringCounter|SteadyHistogram|ViewedHistogram|PlainAdd|Handler)$", cpus: "1", perCall: true},
 	{pattern: "^BenchmarkScrape(.*100k|Histograms10k|Zstd10k|Changing10k)$/^weir$", cpus: "1"},
