@@ -31,6 +31,21 @@ func waitForDeadLetters(t *testing.T, v version, want int, place ...string) {
 	})
 }
 
+// replayAll replays again while the queue is full: a long replay stops when it is ahead of the writer.
+func replayAll(t *testing.T, v version, place ...string) {
+	t.Helper()
+	servers.Eventually(t, patience, func() error {
+		r := v.try(t, "weir", append([]string{"dead-letters", "replay", "-all"}, place...)...)
+		if r.code == 0 {
+			return nil
+		}
+		if !strings.Contains(r.stderr, "is full") {
+			t.Fatalf("%s: the replay exited with %d: %s", v, r.code, r.stderr)
+		}
+		return fmt.Errorf("%s: %s", v, r.stderr)
+	})
+}
+
 // spoolOf has a version write a folder. It has delivered the numbers 0 to 3, has 4 to 7
 // as dead letters, and 8 to 19 as its backlog. From then on the backend takes everything.
 func spoolOf(t *testing.T, v version) (folder string, b *backend) {
@@ -140,7 +155,7 @@ func handOver(t *testing.T, server *servers.NATS, from, to version, letters int6
 	to.process(t, server, b)
 	b.waitFor(t, slices.Concat(span(0, 4), span(backlog, end+4)))
 	inOrder(t, b.numbers())
-	to.run(t, "weir", append([]string{"dead-letters", "replay", "-all"}, place...)...)
+	replayAll(t, to, place...)
 	// As in a rolling upgrade, the first version goes on publishing.
 	from.run(t, "service", "nats", server.URL(), "metrics", fmt.Sprint(end+4), fmt.Sprint(end+8))
 	b.waitFor(t, span(0, end+8))
